@@ -1,0 +1,1 @@
+"""Typed, frozen settings: one flat namespace, declared in a file per concern."""

@@ -1,0 +1,55 @@
+"""Declaring a setting, and building settings from what users write."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from streamer.errors import StreamerError
+
+Value = TypeVar("Value")
+Group = TypeVar("Group")
+
+
+def setting(default: Value, description: str, *, secret: bool = False) -> Value:
+    """A dataclass field that is also a TOML key, a variable and (unless secret) a flag."""
+    metadata = {"description": description, "secret": secret}
+    return dataclasses.field(default=default, metadata=metadata, repr=not secret)
+
+
+def fields(group: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(group)}
+
+
+def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            closest = difflib.get_close_matches(name, known, n=1)
+            cure = f"Did you mean {closest[0]!r}?" if closest else "See docs/configuration.md."
+            raise StreamerError(f"Unknown setting {name!r}{where}. {cure}")
+
+
+def build(group: type[Group], given: Mapping[str, Any]) -> Group:
+    """Check and convert `given`. Text is read as the setting's type; lists split at commas."""
+    declared = fields(group)
+    refuse_unknown(given, declared)
+    return group(**{name: _convert(declared[name], value) for name, value in given.items()})
+
+
+def _convert(field: dataclasses.Field[Any], value: Any) -> Any:
+    if isinstance(value, str) and isinstance(field.default, tuple):
+        value = [part.strip() for part in value.split(",") if part.strip()]
+    elif hasattr(value, "tolist"):  # a NumPy scalar
+        value = value.tolist()
+    try:
+        return msgspec.convert(value, field.type, strict=False)
+    except msgspec.ValidationError as error:
+        name, description = field.name, field.metadata["description"]
+        if field.metadata["secret"]:
+            raise StreamerError(f"Wrong setting {name}. {description}") from None
+        cause = re.sub(r", got `str`|`", "", str(error))
+        raise StreamerError(f"Wrong setting {name} = {value!r}: {cause}. {description}") from None

@@ -1,0 +1,1 @@
+"""The pure core: its output depends on the events and the settings alone."""

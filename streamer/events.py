@@ -1,0 +1,123 @@
+"""What travels through the pipeline: events in, scores and alerts out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Records = NDArray[Any]  # a structured array
+Record = Any  # one of its elements, which kernels read and write by attribute
+
+
+class Kind(IntEnum):
+    """What the producer says that a value is."""
+
+    UNTYPED = 0
+    GAUGE = 1
+    COUNTER = 2  # cumulative
+
+
+class Features(NamedTuple):
+    """Event `i` carries the features `names[i]`, sorted, in the first columns of `values[i]`."""
+
+    names: Sequence[tuple[str, ...]]
+    values: Floats
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Events as columns, in order of arrival. An optional column is None if no event has it."""
+
+    keys: Sequence[str]
+    times: Floats  # epoch seconds
+    values: Floats
+    features: Features | None = None
+    labels: Sequence[dict[str, str] | None] | None = None
+    kinds: NDArray[np.int8] | None = None
+    origins: Indices | None = None  # the record's place in its poll, or the line of a file
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+
+class Reject(NamedTuple):
+    """An input that was not scored."""
+
+    origin: int  # as in `Batch.origins`, or the event's place in a batch without them
+    reason: str  # one of a few fixed words, fit for a metric's label
+    detail: str  # for a person
+
+
+class Resolution(IntEnum):
+    NONE = 0
+    RECOVERED = 1
+    REBASELINED = 2
+
+
+SCORE = np.dtype(
+    [
+        ("p_value", "f8"),  # NaN in warm-up, and for a rejected event
+        ("threshold", "f8"),
+        ("score", "f8"),
+        # These five are NaN unless the event was flagged, or asked to be described.
+        ("expected", "f8"),
+        ("lower", "f8"),
+        ("upper", "f8"),
+        ("observed", "f8"),  # only for a view whose statistic is not the value
+        ("density", "f8"),
+        ("count", "i8"),  # events of the series so far, this one included
+        ("incident", "i8"),  # `count` of the event that opened the current incident, or 0
+        ("incident_time", "f8"),  # the time of that event
+        ("incident_p", "f8"),  # p-value of the incident's evidence so far
+        ("old_level", "f8"),  # these two where the event resolves as REBASELINED
+        ("new_level", "f8"),
+        ("flagged", "?"),
+        ("opens", "?"),
+        ("resolves", "i1"),  # a Resolution
+        ("direction", "i1"),  # 1 up, -1 down
+        ("model", "i1"),  # index into MODELS
+        ("view", "i1"),  # index into VIEWS
+        ("rejected", "?"),  # outside the domain of the model or transform
+    ],
+    align=True,
+)
+MODELS = ("kde", "poisson", "negative-binomial", "gamma", "normal", "z", "t", "chisq", "iqr", "mad")
+VIEWS = ("value", "valley", "rhythm", "level", "volatility", "change")
+
+
+class Alert(msgspec.Struct, kw_only=True, gc=False):
+    """The output record."""
+
+    schema: int = 1
+    id: str
+    kind: Literal["event", "resolved", "silence"]
+    key: str
+    timestamp: str
+    value: float | None = None
+    features: dict[str, float] | None = None
+    labels: dict[str, str] | None = None
+    p_value: float | None = None
+    threshold: float | None = None
+    flagged: bool = False
+    score: float | None = None
+    model: str | None = None
+    view: str | None = None
+    direction: Literal["up", "down"] | None = None
+    expected: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    observed: float | None = None
+    density: float | None = None
+    incident: str | None = None
+    opens: bool = False
+    severity: Literal["page", "notice"] | None = None
+    reason: Literal["recovered", "rebaselined", "retired"] | None = None
+    old_level: float | None = None
+    new_level: float | None = None

@@ -1,0 +1,1 @@
+"""The statistical models, as kernels over pooled arrays."""
