@@ -1,0 +1,157 @@
+"""Alerts, tables and progress for a person at a terminal."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from streamer.events import Alert
+
+OUTPUT = Console(markup=False, emoji=False, highlight=False)
+ERRORS = Console(markup=False, emoji=False, highlight=False, stderr=True)
+STYLES = {"page": "bold red", "notice": "yellow", "resolved": "green", "ok": "dim", "warmup": "dim"}
+WIDEST_NAME = 48  # a longer name is printed whole, but does not widen its column
+
+
+def plain(text: str) -> str:
+    """Spell out all that a terminal would act on: escapes, line breaks, bidirectional overrides."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """Rounded for reading, but never before the decimal point."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
+
+
+def explain(alert: Alert) -> str:
+    """What the alert says, in a few words."""
+    if alert.kind == "silence":
+        return "went silent"
+    if alert.reason == "rebaselined":
+        return f"rebaselined from {number(alert.old_level)} to {number(alert.new_level)}"
+    if alert.kind == "resolved":
+        return alert.reason or ""
+    if alert.p_value is None:
+        return number(alert.value)
+    seen = number(alert.value)
+    if alert.observed is not None:
+        seen = f"{alert.view} {number(alert.observed)}"
+    arrow = {"up": "↑ ", "down": "↓ ", None: ""}[alert.direction if alert.flagged else None]
+    chance = f"p={alert.p_value:.1g}" if alert.p_value > 1e-99 else "p<1e-99"
+    view = f" ({alert.view})" if alert.observed is None and alert.view != "value" else ""
+    return f"{arrow}{seen}, expected {number(alert.expected)}{view}, {chance}"
+
+
+class AlertPrinter:
+    """A table that grows a line at a time, so that it can follow a stream."""
+
+    def __init__(self, console: Console = OUTPUT, names: Iterable[str] = ()) -> None:
+        """`names` are series known in advance, to size their column by."""
+        self._console = console
+        self._width = len("series")
+        self._started = False
+        self._fit(map(plain, names))
+
+    def show(self, alerts: Sequence[Alert]) -> None:
+        if not alerts:
+            return
+        names = [plain(alert.key) for alert in alerts]
+        self._fit(names)
+        text = Text()
+        if not self._started:
+            self._started = True
+            text.append(f"{'time (UTC)':21}{'status':10}{self._pad('series')}detail\n", "bold")
+        for alert, name in zip(alerts, names, strict=True):
+            status = _status(alert)
+            text.append(f"{plain(alert.timestamp[:19].replace('T', ' ')):21}", "dim")
+            text.append(f"{status:10}", STYLES[status])
+            text.append(self._pad(name), "bold" if alert.opens else None)
+            text.append(plain(explain(alert)) + "\n")
+        self._console.print(text, end="", soft_wrap=True)
+
+    def _fit(self, names: Iterable[str]) -> None:
+        self._width = max([self._width, *(min(cell_len(name), WIDEST_NAME) for name in names)])
+
+    def _pad(self, name: str) -> str:
+        return name + " " * max(2, self._width + 2 - cell_len(name))
+
+
+def _status(alert: Alert) -> str:
+    if alert.kind == "resolved":
+        return "resolved"
+    if alert.flagged or alert.kind == "silence":
+        return alert.severity or "notice"
+    return "warmup" if alert.p_value is None else "ok"
+
+
+def summary(
+    *,
+    events: int,
+    series: int,
+    flagged: int,
+    incidents: int,
+    seconds: float,
+    skipped: Mapping[str, int] | None = None,
+    console: Console = ERRORS,
+) -> None:
+    """The last lines of a run. `skipped` counts what was not scored, by reason."""
+    work = f"{counted(events, 'event')} of {counted(series, 'series')} in {seconds:.1f} s: "
+    found = f"{flagged:,} flagged, {counted(incidents, 'incident')}."
+    console.print(Text.assemble(work, (found, "bold")), soft_wrap=True)
+    if reasons := [f"{count:,} {reason}" for reason, count in (skipped or {}).items() if count]:
+        console.print(plain(f"Not scored: {', '.join(reasons)}."), style="yellow", soft_wrap=True)
+
+
+def table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[str | Text]],
+    *,
+    numbers: Iterable[str] = (),
+    console: Console = OUTPUT,
+) -> None:
+    """Print a table, with the columns named in `numbers` aligned to the right."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    right = set(numbers)
+    for header in headers:
+        grid.add_column(
+            plain(header), justify="right" if header in right else "left", overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+    console.print(grid)
+
+
+@contextmanager
+def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """A bar that goes when the work ends, only on a terminal. Yields `advance(amount)`.
+
+    Without a total it shows the amount so far.
+    """
+    amount = TaskProgressColumn(text_format_no_percentage="{task.completed:,.0f}")
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        amount,
+        TimeElapsedColumn(),
+        # Lines stay above the bar only if one console prints both.
+        console=OUTPUT if OUTPUT.is_terminal else ERRORS,
+        disable=not ERRORS.is_terminal,
+        redirect_stdout=False,
+        transient=True,
+    ) as bar:
+        task = bar.add_task(plain(label), total=total)
+        yield lambda amount: bar.advance(task, amount)
