@@ -1,4 +1,38 @@
+import os
+from types import SimpleNamespace
+
+import pytest
 from hypothesis import settings
+
+from tests.broker import Broker
+from tests.programs import require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """A broker at `.bootstrap`, shared by all tests. To restart one, make a `Broker`."""
+    if address := os.environ.get("TEST_KAFKA"):
+        yield SimpleNamespace(bootstrap=address)
+    else:
+        require("java", "mvn")
+        with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+            yield broker
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))
+
+
+def _forbid_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"A skip fails in CI: {report.longrepr}"
+    return report

@@ -1,0 +1,173 @@
+"""Apache Kafka as one KRaft node on loopback. `python -m tests.broker` runs one for a developer."""
+
+import argparse
+import base64
+import contextlib
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+VERSION = "4.4.0"
+POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>streamer</groupId><artifactId>broker</artifactId><version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
+      <version>{VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka-tools</artifactId>
+      <version>{VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+# The optimising compiler and a parallel collector would take the cores from the code under test.
+QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
+SINGLE_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "auto.create.topics.enable": "false",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    # Tests wait for each of these.
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 500,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    "log.cleaner.backoff.ms": 1000,
+    "broker.session.timeout.ms": 4000,
+    "broker.heartbeat.interval.ms": 500,
+    # Tests send events from any year, and nothing may expire under them.
+    "log.retention.ms": -1,
+    "log.cleaner.dedupe.buffer.size": 16 << 20,
+    "log.index.size.max.bytes": 1 << 20,
+    "num.network.threads": 2,
+    "num.io.threads": 4,
+}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def libraries():
+    """The folder of Kafka's jars, which Maven fetches once."""
+    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"kafka-{VERSION}"
+    if not cached.exists():
+        with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
+            Path(folder, "pom.xml").write_text(POM)
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+            options = ["-B", "-q", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
+            subprocess.run(["mvn", *options, goal], cwd=folder, check=True)
+            Path(folder, "jars").rename(cached)
+    return cached
+
+
+def java(main, *arguments, flags=QUICK_START):
+    """The command that runs one of Kafka's classes."""
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    return ["java", "-Xmx1g", *flags, quiet, "-cp", f"{libraries()}/*", main, *map(str, arguments)]
+
+
+class Broker:
+    """A broker that keeps its data in `folder`, and its ports across restarts.
+
+    `listeners` maps the names of further listeners to their security protocols, and `properties`
+    adds to its configuration. For a benchmark, `flags=()` gives the JVM its usual settings.
+    """
+
+    def __init__(self, folder, *, port=None, listeners=None, properties=None, flags=QUICK_START):
+        self.folder, self.flags, self.process = Path(folder), flags, None
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | (listeners or {})
+        self.ports = {name: free_port() for name in protocols}
+        self.ports["PLAINTEXT"] = port or self.ports["PLAINTEXT"]
+        self.bootstrap = self.address("PLAINTEXT")
+        self.properties = SINGLE_NODE | {
+            "log.dirs": self.folder / "data",
+            "controller.quorum.voters": f"1@{self.address('CONTROLLER')}",
+            "listeners": ",".join(f"{name}://{self.address(name)}" for name in protocols),
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+            **(properties or {}),
+        }
+
+    def address(self, listener):
+        return f"127.0.0.1:{self.ports[listener]}"
+
+    def start(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        config, log = self.folder / "server.properties", self.folder / "broker.log"
+        config.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
+        with log.open("ab") as output:
+            streams = {"stdout": output, "stderr": output}
+            if not (self.folder / "data").exists():
+                cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+                command = java("kafka.tools.StorageTool", "format", "-t", cluster, "-c", config)
+                subprocess.run(command, check=True, **streams)
+            command = java("kafka.Kafka", config, flags=self.flags)
+            self.process = subprocess.Popen(command, **streams)
+        deadline = time.monotonic() + 180
+        while not self._listening():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop(kill=True)
+                raise RuntimeError(f"Kafka did not start:\n{log.read_text()[-3000:]}")
+            time.sleep(0.1)
+        return self
+
+    def stop(self, *, kill=False):
+        self.process.send_signal(signal.SIGKILL if kill else signal.SIGTERM)
+        self.process.wait()
+
+    def restart(self, *, kill=False):
+        self.stop(kill=kill)
+        self.start()
+
+    def _listening(self):
+        # Kafka opens its ports as the last step of starting.
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.ports["PLAINTEXT"])) == 0
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop(kill=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run Apache Kafka on loopback, until Ctrl-C.")
+    parser.add_argument("--port", type=int, default=9092, help="0 picks a free one.")
+    port = parser.parse_args().port
+    if not (shutil.which("java") and shutil.which("mvn")):
+        sys.exit("Install Java 17 or later, and Maven.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="kafka-") as folder,
+        Broker(folder, port=port) as broker,
+    ):
+        print(f"Kafka {VERSION} is listening on {broker.bootstrap}", flush=True)
+        broker.process.wait()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""The outside programs that tests run, and waiting for them."""
+
+import shutil
+import time
+
+import pytest
+
+PACKAGES = {
+    "java": "default-jre-headless",
+    "mvn": "maven",
+    "promtool": "prometheus",
+}
+
+
+def require(*programs):
+    """Skip the test unless these are on the PATH. In CI a skip is a failure."""
+    for program in programs:
+        if not shutil.which(program):
+            package = PACKAGES.get(program, program)
+            pytest.skip(f"Needs {program}. On Debian or Ubuntu: apt-get install {package}")
+
+
+def eventually(probe, seconds=90):
+    """What `probe` returns, once that is true. The limit only turns a hang into a failure."""
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, f"Still {result!r} after {seconds} s"
+        time.sleep(0.1)
+    return result
