@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass
 
+from streamer.config.kafka import KafkaSettings
 from streamer.config.model import ModelSettings
+from streamer.config.monitoring import MonitoringSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ModelSettings):
-    pass
+class Settings(
+    ModelSettings,
+    KafkaSettings,
+    MonitoringSettings,
+):
+    def __post_init__(self) -> None:
+        # Inheritance alone would run only the first group's checks.
+        for group in Settings.__bases__:
+            if check := getattr(group, "__post_init__", None):
+                check(self)

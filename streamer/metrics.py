@@ -1,0 +1,171 @@
+"""What one worker measures. Every Prometheus name is here; `streamer.monitor` serves them."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from streamer.events import Reject
+
+SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+P_VALUES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+# Gauges of a partition, by the attribute of its detector's census that each one shows.
+CENSUS = {
+    "open_incidents": "Incidents that are open.",
+    "expected_false_flags_per_day": "Flags that healthy series would raise at today's event rate.",
+    "expected_false_pages_per_day": "Pages that healthy series would raise at today's event rate.",
+}
+WATCHED = {
+    "value": "The latest value of a watched series.",
+    "expected": "Its most likely value.",
+    "lower": "Where flagging starts below that.",
+    "upper": "Where flagging starts above that.",
+    "p_value": "The p-value of its latest event.",
+}
+
+
+class Status(NamedTuple):
+    """A worker's metrics and health, in a form that can be sent to another process."""
+
+    families: list[Metric]
+    beat: float  # when it last made progress, on the machine's monotonic clock
+    ready: bool
+
+
+class Metrics:
+    """Count only committed work: replayed and aborted events would be counted twice."""
+
+    def __init__(self) -> None:
+        self.ready = False  # in its group, connected, and not restoring
+        self._beat = time.monotonic()
+        self._registry = CollectorRegistry()
+        self._partitions = _Partitions()
+        self._p_values = _PValues()
+        self._registry.register(self._partitions)
+        self._registry.register(self._p_values)
+        ProcessCollector(registry=self._registry)
+        ours: dict[str, Any] = {"namespace": "streamer", "registry": self._registry}
+
+        self.records = Counter("records", "Input records read.", **ours)
+        self.gaps = Counter("lost_records", "Offsets deleted before they were read.", **ours)
+        self.recoveries = Counter("recoveries", "Restarts from committed state.", **ours)
+        self.evictions = Counter("evictions", "Series dropped as idle, or for room.", **ours)
+        self.state_bytes = Counter("state_bytes", "Bytes written to the state topic.", **ours)
+        self.batch_seconds = Histogram(
+            "batch_seconds", "Time to decode and score a batch.", buckets=SECONDS, **ours
+        )
+        self.commit_seconds = Histogram(
+            "commit_seconds", "Time to commit a transaction.", buckets=SECONDS, **ours
+        )
+        self._events = Counter("events", "Events given to a model, warm-up included.", **ours)
+        self._flags = Counter("flags", "Events flagged.", **ours)
+        self._expected = Counter("expected_flags", "The sum of scored events' thresholds.", **ours)
+        self._incidents = Counter("incidents", "Incidents opened by a flag.", **ours)
+        self._alerts = Counter("alerts", "Alerts published.", ["kind", "severity"], **ours)
+        self._rejects = Counter("rejects", "Inputs that were refused.", ["reason"], **ours)
+        self._skips = Counter("skips", "Points passed over on purpose.", ["reason"], **ours)
+        self._lag = Gauge("lag", "Offsets yet to be read.", ["topic", "partition"], **ours)
+        self._restore = Gauge(
+            "restore_progress", "The share of a restore that is done.", ["partition"], **ours
+        )
+
+    def beat(self) -> None:
+        """Work is going on. Waiting for a broker counts: a restart would not bring it back."""
+        self._beat = time.monotonic()
+
+    def observe(self, outcome: Any) -> None:
+        """Count a detector's `Outcome`, with its rejects and skips."""
+        scores = outcome.scores
+        scored = ~np.isnan(scores["p_value"])
+        self._events.inc(len(scores) - np.count_nonzero(scores["rejected"]))
+        self._flags.inc(np.count_nonzero(scores["flagged"]))
+        self._incidents.inc(np.count_nonzero(scores["opens"]))
+        self._expected.inc(float(scores["threshold"][scored].sum()))
+        self._p_values.add(scores["p_value"][scored])
+        for alert in outcome.alerts:
+            self._alerts.labels(alert.kind, alert.severity or "none").inc()
+        self.unscored(outcome.rejects, outcome.skipped)
+
+    def unscored(self, rejects: Iterable[Reject], skipped: Mapping[str, int]) -> None:
+        for reject in rejects:
+            self._rejects.labels(reject.reason).inc()
+        for reason, count in skipped.items():
+            self._skips.labels(reason).inc(count)
+
+    def lag(self, topic: str, partition: int, offsets: int | None) -> None:
+        """None says that the partition is no longer this worker's."""
+        if offsets is None:
+            self._lag.remove(topic, partition)
+        else:
+            self._lag.labels(topic, partition).set(offsets)
+
+    def restoring(self, partition: int, share: float) -> None:
+        self._restore.labels(partition).set(share)
+
+    def survey(self, partition: int, detector: Any) -> None:
+        """Take a detector's census and watched series. About once a second is enough."""
+        self._partitions.surveys[partition] = detector.census(), detector.watched()
+
+    def release(self, partition: int) -> None:
+        """The partition's state has gone to another worker."""
+        self._partitions.surveys.pop(partition, None)
+        self._restore.remove(partition)
+
+    def status(self) -> Status:
+        return Status(list(self._registry.collect()), self._beat, self.ready)
+
+
+def health_families(healthy: bool, ready: bool) -> list[Metric]:
+    return [
+        GaugeMetricFamily("streamer_healthy", "1 unless the worker is stuck or dead.", healthy),
+        GaugeMetricFamily("streamer_ready", "1 if the worker is scoring.", ready),
+    ]
+
+
+class _PValues:
+    """A histogram that takes whole arrays."""
+
+    def __init__(self) -> None:
+        self.counts, self.sum = np.zeros(len(P_VALUES) + 1, np.int64), 0.0
+
+    def add(self, p_values: Any) -> None:
+        buckets = np.searchsorted(P_VALUES, p_values)
+        self.counts = self.counts + np.bincount(buckets, minlength=len(self.counts))
+        self.sum += float(p_values.sum())
+
+    def collect(self) -> Iterator[Metric]:
+        bounds = [*map(str, P_VALUES), "+Inf"]
+        buckets = list(zip(bounds, self.counts.cumsum().tolist(), strict=True))
+        yield HistogramMetricFamily("streamer_p_value", "Scored events.", buckets, self.sum)
+
+
+class _Partitions:
+    """Gauges that come and go with a partition."""
+
+    def __init__(self) -> None:
+        self.surveys: dict[int, Any] = {}
+
+    def collect(self) -> Iterator[Metric]:
+        surveys = {str(partition): survey for partition, survey in self.surveys.copy().items()}
+        series = GaugeMetricFamily("streamer_series", "Series held.", labels=["partition", "state"])
+        for partition, (census, _) in surveys.items():
+            series.add_metric([partition, "warming"], census.warming)
+            series.add_metric([partition, "ready"], census.ready)
+        yield series
+        for name, description in CENSUS.items():
+            family = GaugeMetricFamily(f"streamer_{name}", description, labels=["partition"])
+            for partition, (census, _) in surveys.items():
+                family.add_metric([partition], getattr(census, name))
+            yield family
+        for name, description in WATCHED.items():
+            labels = ["partition", "key"]
+            family = GaugeMetricFamily(f"streamer_watched_{name}", description, labels=labels)
+            for partition, (_, watched) in surveys.items():
+                for key, latest in watched.items():
+                    if not math.isnan(value := getattr(latest, name)):
+                        family.add_metric([partition, key], value)
+            yield family
