@@ -1,0 +1,154 @@
+"""The points that the page draws of each series, in memory that does not grow with the input."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from streamer.events import Floats, Indices, Mask, Records
+
+FIRST_SERIES = 2000  # past these, a series is followed only from its first flag...
+MOST_SERIES = 4000  # ...and past these, not at all
+STRETCHES = 2**19  # kept in memory, of all series together
+MOST_STRETCHES = 4096  # kept of one series
+DESCRIBED = 2**15  # events described, of all series together, before their spacing doubles
+LEAST_DESCRIBED = 64  # the same, of one series
+CLOSE_UPS, CLOSE_UP = 300, 50  # the worst openings keep so many neighbours on either side
+
+PLACE = [("series", "u2"), ("position", "i8"), ("time", "f8")]
+VALUE = np.dtype([*PLACE, ("value", "f8"), ("opening", "f4")])  # its score, if it opens an incident
+BAND = np.dtype([*PLACE, ("expected", "f8"), ("lower", "f8"), ("upper", "f8")])
+FLAG_COLUMNS = ("p_value", "expected", "lower", "upper", "observed")
+FLAG = np.dtype([*PLACE, ("value", "f8"), *((name, "f8") for name in FLAG_COLUMNS), ("view", "i1")])
+
+
+def spacing(length: Indices, most: int) -> Indices:
+    """The least power of two that cuts `length` points into at most `most` stretches."""
+    return np.asarray(1 << np.ceil(np.log2(np.maximum(length / most, 1))).astype(np.int64))
+
+
+def thin(points: Records, strides: Indices, low: str, high: str) -> Records:
+    """Keep the ends of each series, and the lowest and highest point of each of its stretches.
+
+    `points` are sorted by series. Strides only ever double, so thinning early loses no extreme.
+    """
+    if not len(points):
+        return points
+    series = points["series"]
+    stretch = points["position"] // strides[series]
+    first = np.r_[True, series[1:] != series[:-1]]
+    keep = first | np.r_[first[1:], True]
+    begins = first | np.r_[True, stretch[1:] != stretch[:-1]]
+    starts, which = np.flatnonzero(begins), np.cumsum(begins) - 1
+    for extreme, column in ((np.fmin, points[low]), (np.fmax, points[high])):
+        ties = np.flatnonzero(column == extreme.reduceat(column, starts)[which])
+        keep[ties[np.diff(which[ties], prepend=-1) > 0]] = True
+    if points.dtype == VALUE:
+        openings = np.flatnonzero(points["opening"])
+        for index in openings[np.argsort(-points["opening"][openings])[:CLOSE_UPS]]:
+            keep[max(0, index - CLOSE_UP) : index + CLOSE_UP + 1] = True
+    return points.compress(keep)
+
+
+class Sample:
+    """Records of many series, thinned whenever they pile up."""
+
+    def __init__(self, dtype: np.dtype[np.void], low: str, high: str, share: float = 1) -> None:
+        self.low, self.high, self._share = low, high, share
+        self._parts = [np.zeros(0, dtype)]
+        self._added = 0
+
+    def add(self, lengths: Indices, **columns: Floats | Indices) -> None:
+        """`lengths` has the number of positions that each series has used so far."""
+        part = np.empty(len(columns["series"]), self._parts[0].dtype)
+        for name, column in columns.items():
+            part[name] = column
+        self._parts.append(part)
+        self._added += len(part)
+        if self._added > STRETCHES * self._share or len(self._parts) > 1000:
+            self.settle(lengths)
+
+    def settle(self, lengths: Indices) -> Records:
+        """All that is kept, by series and then by position."""
+        points, self._parts = np.concatenate(self._parts), []
+        points = points.take(np.argsort(points["series"], kind="stable"))
+        most = min(MOST_STRETCHES, STRETCHES // max(1, len(lengths))) * self._share
+        self._parts = [thin(points, spacing(lengths, int(most)), self.low, self.high)]
+        self._added = 0
+        return self._parts[0]
+
+
+class Trace:
+    """What one detector made of each series: values, band and flags."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+        self.events = np.zeros(MOST_SERIES, np.int64)
+        self.flagged = np.zeros(MOST_SERIES, np.int64)
+        self.values = Sample(VALUE, "value", "value")
+        self.band = Sample(BAND, "lower", "upper", share=1 / 2)
+        self.flags = Sample(FLAG, "value", "value", share=1 / 4)
+        self.complete = True  # whether every series is followed from its start
+
+    def wanted(self, keys: Sequence[str]) -> Mask:
+        """Which of these coming events to describe: all at first, then ever fewer."""
+        series = self._admit(keys)
+        followed = series >= 0
+        positions = _positions(series[followed], self.events)
+        most = max(LEAST_DESCRIBED, DESCRIBED // max(1, len(self.numbers)))
+        followed[followed] = positions % spacing(positions, most) == 0
+        return followed
+
+    def add(self, keys: Sequence[str], times: Floats, values: Floats, scores: Records) -> None:
+        for index in np.flatnonzero(scores["flagged"]).tolist():
+            if len(self.numbers) == MOST_SERIES:
+                break
+            self.numbers.setdefault(keys[index], len(self.numbers))
+        series = self._admit(keys)
+        kept = (series >= 0) & ~scores["rejected"]
+        if not kept.all():
+            series, times, values, scores = series[kept], times[kept], values[kept], scores[kept]
+        positions = _positions(series, self.events)
+        self.events += np.bincount(series, minlength=MOST_SERIES)
+        lengths = self.events[: len(self.numbers)]
+        opening = np.where(scores["opens"], np.clip(scores["score"], 1e-9, 1e30), 0)
+        self.values.add(
+            lengths, series=series, position=positions, time=times, value=values, opening=opening
+        )
+
+        # Where `observed` is set, the bounds are those of a statistic, not of the value.
+        at = np.flatnonzero(~np.isnan(scores["expected"]) & np.isnan(scores["observed"]))
+        bounds = {name: scores[name][at] for name in ("expected", "lower", "upper")}
+        self.band.add(lengths, series=series[at], position=positions[at], time=times[at], **bounds)
+
+        # Flags are numbered among themselves, so a few of them are never thinned.
+        at = np.flatnonzero(scores["flagged"])
+        positions = _positions(series[at], self.flagged)
+        self.flagged += np.bincount(series[at], minlength=MOST_SERIES)
+        self.flags.add(
+            self.flagged[: len(self.numbers)],
+            series=series[at],
+            position=positions,
+            time=times[at],
+            value=values[at],
+            **{name: scores[name][at] for name in (*FLAG_COLUMNS, "view")},
+        )
+
+    def _admit(self, keys: Sequence[str]) -> Indices:
+        """The number of each key's series, or -1. New ones get a number while there is room."""
+        series = np.fromiter(map(self.numbers.get, keys, repeat(-1)), np.int64, len(keys))
+        for index in np.flatnonzero(series < 0).tolist():
+            if len(self.numbers) < FIRST_SERIES:
+                self.numbers.setdefault(keys[index], len(self.numbers))
+            series[index] = self.numbers.get(keys[index], -1)
+        self.complete &= bool((series >= 0).all())
+        return series
+
+
+def _positions(series: Indices, before: Indices) -> Indices:
+    """Each event's place in its series, given how many each series had before."""
+    order = np.argsort(series.astype(np.uint16), kind="stable")  # a radix sort, at this width
+    counts = np.bincount(series, minlength=len(before))
+    positions = np.empty_like(series)
+    positions[order] = np.arange(len(series)) + np.repeat(before - counts.cumsum() + counts, counts)
+    return positions
