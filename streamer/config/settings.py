@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+from streamer.config.input import InputSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.config.model import ModelSettings
 from streamer.config.monitoring import MonitoringSettings
+from streamer.config.output import OutputSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(
     ModelSettings,
+    InputSettings,
+    OutputSettings,
     KafkaSettings,
     MonitoringSettings,
 ):

@@ -1,0 +1,35 @@
+"""Kafka records to a batch of events."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamer.config.settings import Settings
+from streamer.events import Batch, Reject
+from streamer.formats.losses import Losses
+from streamer.formats.poll import Poll
+from streamer.formats.presets import reader
+
+
+class Decoded(NamedTuple):
+    batch: Batch  # its origins are the places of the records
+    rejects: list[Reject]  # in order; a record may have several, and sound events besides
+    skipped: Counter[str]  # by reason: sound points of no use to a model
+
+
+class Decoder:
+    """A record gives the same events whatever came before it, and whatever it is polled with."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._reader = reader(settings)
+
+    def decode(
+        self,
+        payloads: Sequence[bytes | None],
+        record_keys: Sequence[bytes | None],
+        record_times_ms: Sequence[int],
+    ) -> Decoded:
+        """A negative record time means that there is none, as in Kafka."""
+        losses = Losses()
+        batch = self._reader.read(Poll(payloads, record_keys, record_times_ms), losses)
+        return Decoded(batch, sorted(losses.rejects), losses.skipped)

@@ -1,0 +1,61 @@
+"""JSON and msgpack: telling them apart, measuring their nesting, and reading flawed ones."""
+
+import json
+from typing import Any
+
+import msgpack
+import numpy as np
+
+MAX_NESTING = 500
+_MSGPACK_STACK = 1024  # the depth at which the msgpack package gives up
+
+_MSGPACK_OPENERS = bytes([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
+_JSON_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)])
+_JSON_FILLING = bytes(byte for byte in range(256) if byte not in b'[]{}"')
+
+
+def is_msgpack(payload: bytes) -> bool:
+    """Whether it starts with a msgpack map or array, as no UTF-8 JSON does."""
+    return bool(payload) and payload[0] in _MSGPACK_OPENERS
+
+
+def too_deep(payload: bytes) -> bool:
+    """Parsers stop where Python's stack ends, which varies. Replay needs a limit that does not."""
+    if len(payload) <= MAX_NESTING:
+        return False
+    return _msgpack_too_deep(payload) if is_msgpack(payload) else _json_too_deep(payload)
+
+
+def _msgpack_too_deep(payload: bytes) -> bool:
+    wrapped = b"\x91" * (_MSGPACK_STACK - MAX_NESTING) + payload
+    unpacker = msgpack.Unpacker(max_buffer_size=len(wrapped))
+    unpacker.feed(wrapped)
+    try:
+        unpacker.skip()
+    except (msgpack.UnpackException, ValueError) as error:
+        return isinstance(error, msgpack.StackError)
+    return False
+
+
+def _json_too_deep(payload: bytes) -> bool:
+    if b"\\" in payload:
+        payload = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = payload.translate(None, _JSON_FILLING)
+    if len(marks) <= MAX_NESTING:
+        return False
+    outside_text = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    depths = _JSON_STEPS[np.frombuffer(outside_text, np.uint8)].cumsum()
+    return bool(depths.max(initial=0) > MAX_NESTING)
+
+
+def read_leniently(payload: bytes) -> Any:
+    """Also takes NaN, a byte-order mark and broken text, so that one flaw costs one event.
+
+    Broken text comes back with surrogates. Raises ValueError.
+    """
+    if not is_msgpack(payload):
+        return json.loads(payload.decode("utf-8-sig", "surrogateescape"))
+    try:
+        return msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogateescape")
+    except TypeError as error:  # a map as a key
+        raise ValueError(error) from None

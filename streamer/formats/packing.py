@@ -1,0 +1,96 @@
+"""Many events in one record, as columns, for the topic that routes them by series."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.errors import StreamerError
+from streamer.events import Batch, Indices
+from streamer.formats.columns import select
+from streamer.formats.features import filled, spread
+
+VERSION = 1
+
+
+class Packed(msgspec.Struct, array_like=True, tag=VERSION, gc=False):
+    """Arrays are little-endian. An optional column is empty if no event has it."""
+
+    keys: list[str]
+    times: bytes
+    values: bytes
+    kinds: bytes
+    labels: list[dict[str, str] | None]
+    feature_names: list[tuple[str, ...]]
+    feature_values: bytes  # of each event in turn, without padding
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Packed).decode
+
+
+def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
+    batch = select(batch, np.asarray(indices, np.int64))
+    names, values = batch.features or ([], np.empty((0, 0)))
+    return _encode(
+        Packed(
+            list(batch.keys),
+            batch.times.astype("<f8").tobytes(),
+            batch.values.astype("<f8").tobytes(),
+            b"" if batch.kinds is None else batch.kinds.tobytes(),
+            list(batch.labels or ()),
+            list(names),
+            values[filled(names, values.shape[1])].astype("<f8").tobytes(),
+        )
+    )
+
+
+def unpack(payloads: Sequence[bytes]) -> Batch:
+    """The events of all the records, in order. Each one's origin is the index of its record."""
+    parts = list(map(_read, payloads))
+    features = labels = kinds = None
+    if any(part.feature_names for part in parts):
+        names = [*chain.from_iterable(p.feature_names or [()] * len(p.keys) for p in parts)]
+        features = spread(names, _join([part.feature_values for part in parts], "<f8"))
+    if any(part.labels for part in parts):
+        labels = [*chain.from_iterable(part.labels or [None] * len(part.keys) for part in parts)]
+    if any(part.kinds for part in parts):
+        kinds = _join([part.kinds or bytes(len(part.keys)) for part in parts], "i1")
+    return Batch(
+        [*chain.from_iterable(part.keys for part in parts)],
+        _join([part.times for part in parts], "<f8"),
+        _join([part.values for part in parts], "<f8"),
+        features,
+        labels,
+        kinds,
+        np.repeat(np.arange(len(parts)), [len(part.keys) for part in parts]),
+    )
+
+
+def _read(payload: bytes) -> Packed:
+    try:
+        part = _decode(payload)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise _foreign(str(error)) from None
+    count = len(part.keys)
+    if (
+        {len(part.times), len(part.values)} != {8 * count}
+        or {len(part.kinds), len(part.labels), len(part.feature_names)} - {0, count}
+        or len(part.feature_values) != 8 * sum(map(len, part.feature_names))
+    ):
+        raise _foreign("its columns differ in length")
+    return part
+
+
+def _foreign(cause: str) -> StreamerError:
+    return StreamerError(
+        f"A record of the routing topic is not packed events of version {VERSION}: {cause}. "
+        "Run one release on all workers, and let nothing else write to that topic."
+    )
+
+
+def _join(chunks: list[bytes], dtype: str) -> NDArray[Any]:
+    return np.frombuffer(bytearray().join(chunks), dtype)  # a bytearray, to be writable

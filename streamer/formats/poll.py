@@ -1,0 +1,58 @@
+"""Records as they come from Kafka, and the checks that every format shares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamer.events import Floats, Indices
+from streamer.formats.columns import take
+from streamer.formats.encodings import MAX_NESTING, too_deep
+from streamer.formats.losses import Fault, Losses, Sieve, shown
+from streamer.formats.times import plausible
+
+
+@dataclass(frozen=True, slots=True)
+class Poll:
+    payloads: Sequence[Any]  # bytes or None
+    keys: Sequence[bytes | None]
+    times_ms: Sequence[int]
+
+    def screened(self, max_bytes: int, losses: Losses) -> tuple[Sequence[bytes], Indices]:
+        """The payloads that are fit to parse, and their places."""
+        payloads, origins = self.payloads, np.arange(len(self.payloads))
+        harmless = min(max_bytes, MAX_NESTING)
+        suspects = [payload for payload in payloads if payload is None or len(payload) > harmless]
+        if not suspects:
+            return payloads, origins
+        sieve = Sieve(origins, losses)
+        for index, payload in enumerate(payloads):
+            if payload is None:
+                sieve.strike(index, "tombstone")
+            elif len(payload) > max_bytes:
+                detail = (
+                    f"The record has {len(payload):,} bytes. max_record_bytes is {max_bytes:,}."
+                )
+                sieve.strike(index, Fault("too_large", detail))
+            elif too_deep(payload):
+                detail = f"The record is nested more than {MAX_NESTING} deep."
+                sieve.strike(index, Fault("too_deep", detail))
+        origins = origins[sieve.kept]
+        return take(payloads, origins), origins
+
+    def check_times(self, times: Floats, stamps: list[Any], sieve: Sieve) -> None:
+        """Give the record's time to events without a stamp, and reject absurd times."""
+        if plausible(times).all():
+            return
+        unstamped = np.array([stamp is None for stamp in stamps])
+        record_times = np.array(self.times_ms, np.float64)[sieve.origins]
+        times[unstamped] = np.where(record_times < 0, np.nan, record_times / 1e3)[unstamped]
+
+        def fault(index: int) -> Fault:
+            if stamps[index] is None:
+                return Fault("bad_timestamp", "Neither the event nor its record has a usable time.")
+            detail = f"The timestamp is {shown(stamps[index])}, not a time from 1900 to 2199."
+            return Fault("bad_timestamp", detail)
+
+        sieve.require(plausible(times), fault)

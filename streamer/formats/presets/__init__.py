@@ -1,0 +1,40 @@
+"""What each producer writes: as paths for the one mapping, wherever that is enough."""
+
+from dataclasses import replace
+from typing import Protocol
+
+from streamer.config.settings import Settings
+from streamer.events import Batch
+from streamer.formats.losses import Losses
+from streamer.formats.mapping import Mapping
+from streamer.formats.paths import Paths
+from streamer.formats.poll import Poll
+from streamer.formats.presets.connect import Connect
+from streamer.formats.presets.influx import Influx
+from streamer.formats.presets.vector import Vector
+
+NATIVE = Paths(labels=("labels",), features=("features",))
+AGENT = Paths(key=("name",), tags=("tags",), metrics=True)
+PRESETS: dict[str, tuple[type[Mapping], Paths]] = {
+    "native": (Mapping, NATIVE),
+    "connect": (Connect, replace(NATIVE, events="payload")),
+    "telegraf": (
+        Mapping,
+        replace(AGENT, timestamp=("timestamp", "time"), value=("fields.*",), events="metrics"),
+    ),
+    "influx": (
+        Influx,
+        replace(AGENT, key=("measurement",), timestamp=("time",), value=("fields.*",)),
+    ),
+    "prometheus": (Mapping, replace(AGENT, tags=("labels",), numeric_text=True)),
+    "vector": (Vector, replace(AGENT, key=("namespace", "name"), events="metric")),
+}
+
+
+class Reader(Protocol):
+    def read(self, poll: Poll, losses: Losses) -> Batch: ...
+
+
+def reader(settings: Settings) -> Reader:
+    mapping, paths = PRESETS[settings.format]
+    return mapping(paths, settings)

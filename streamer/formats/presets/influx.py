@@ -1,0 +1,47 @@
+"""InfluxDB's line protocol, which Telegraf writes by default."""
+
+import re
+from typing import Any
+
+import numpy as np
+from line_protocol_parser import LineFormatError, parse_line
+
+from streamer.formats.documents import Rows
+from streamer.formats.losses import Fault, Losses
+from streamer.formats.mapping import Mapping
+from streamer.formats.poll import Poll
+
+# A line ends at a newline, unless that is in a field's quoted text.
+_LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"(?=[,\s]|\Z)|[^\n])++', re.DOTALL)
+
+
+class Influx(Mapping):
+    def rows(self, poll: Poll, losses: Losses) -> Rows:
+        payloads, origins = poll.screened(self.settings.max_record_bytes, losses)
+        try:
+            points = list(map(parse_line, payloads))
+        except (LineFormatError, ValueError):
+            points = [None]
+        if None in points:
+            found = [_points(*record, losses) for record in zip(payloads, origins, strict=True)]
+            points = [point for record in found for point in record]
+            origins = np.repeat(origins, list(map(len, found)))
+        return Rows(points, origins, None)
+
+
+def _points(payload: bytes, origin: int, losses: Losses) -> list[dict[str, Any]]:
+    """Of a record that may hold several lines, comments or faults."""
+    try:
+        if point := parse_line(payload):
+            return [point]
+    except (LineFormatError, ValueError):
+        pass
+    points = []
+    for line in [line for line in _LINE.findall(payload) if line.strip()] or [payload]:
+        try:
+            points.append(parse_line(line))
+        except LineFormatError as error:
+            losses.reject(origin, Fault("malformed", f"This is not line protocol. {error}"))
+        except ValueError:
+            losses.reject(origin, Fault("bad_text", "The line is not valid UTF-8."))
+    return list(filter(None, points))

@@ -1,0 +1,49 @@
+"""Vector's metrics, whose value lies under the name of its type."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.events import Kind
+from streamer.formats.documents import Rows, either
+from streamer.formats.losses import Fault, Sieve
+from streamer.formats.mapping import Mapping
+
+UNSCORED = {
+    "aggregated_histogram": "histogram",
+    "aggregated_summary": "summary",
+    "distribution": "histogram",
+    "sketch": "histogram",
+    "set": "set",
+}
+
+
+class Vector(Mapping):
+    BUILT = ("kind", "gauge", "counter")
+    ENCODED = tuple(UNSCORED)
+
+    def values(self, rows: Rows, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
+        if self.settings.value:
+            return super().values(rows, sieve)
+        gauges, counters = (_there(rows.field(name)) for name in ("gauge", "counter"))
+        incremental = np.array([kind == "incremental" for kind in rows.field("kind")], np.bool_)
+        # An incremental counter is a count per interval. Such a gauge is a step, not a level.
+        sieve.require(~(gauges & incremental), lambda _: "incremental_gauge")
+        if not (gauges | counters).all():
+            for name, reason in UNSCORED.items():
+                for index in np.flatnonzero(_there(rows.field(name))).tolist():
+                    sieve.strike(index, reason)
+            fault = Fault("no_value", "The event has none of Vector's metric types.")
+            sieve.require(gauges | counters, lambda _: fault)
+        typed = either(rows.field("gauge"), rows.field("counter"))
+        values = [item.get("value") if type(item) is dict else None for item in typed]
+        kinds = np.where(counters & ~incremental, Kind.COUNTER, Kind.GAUGE).astype(np.int8)
+        return values, kinds
+
+    def no_number(self, value: Any) -> Fault | str:
+        return "not_a_number"  # JSON has no NaN, so null stands for it
+
+
+def _there(column: list[Any]) -> NDArray[np.bool_]:
+    return np.array([item is not None for item in column], np.bool_)
