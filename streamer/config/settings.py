@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from streamer.config.input import InputSettings
-from streamer.config.kafka import KafkaSettings
 from streamer.config.model import ModelSettings
 from streamer.config.monitoring import MonitoringSettings
 from streamer.config.output import OutputSettings
+from streamer.config.service import ServiceSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +14,7 @@ class Settings(
     ModelSettings,
     InputSettings,
     OutputSettings,
-    KafkaSettings,
+    ServiceSettings,
     MonitoringSettings,
 ):
     def __post_init__(self) -> None:
