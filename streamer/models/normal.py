@@ -1,4 +1,4 @@
-"""A fitted normal curve."""
+"""`normal`, `z`, `t` and `chisq`: one predictive t test, with a score to suit each name."""
 
 import math
 from typing import NamedTuple
@@ -6,15 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.config.model import ModelSettings
-from streamer.events import Floats, Record, Records
-from streamer.jit import methods
-from streamer.models.base import Event, sided
+from streamer.events import MODELS, Floats, Record, Records
+from streamer.jit import kernel, methods
+from streamer.models.base import DUST, Event
+from streamer.models.moments import MOMENTS, absorb
+from streamer.models.special import student_critical, student_p, tail_level
+from streamer.models.window import (
+    copy_points,
+    describe_flat,
+    empty,
+    is_flat,
+    judge_flat,
+    sign,
+    standardise,
+)
 
-STATE = np.dtype([("learned", "i8"), ("mean", "f8"), ("sd", "f8")])
+T, CHISQ = MODELS.index("t"), MODELS.index("chisq")
 
 
 @methods
 class Normal(NamedTuple):
+    """After n normal points, (x - mean) / (sd √(1 + 1/n)) is Student's t with n - 1 degrees."""
+
+    name: int  # index into MODELS
     state: Records
     window: Floats
 
@@ -23,38 +37,48 @@ class Normal(NamedTuple):
 
     def judge(self, row: int, event: Event, side: int, out: Record) -> None:
         state = self.state[row]
-        z = (event.value - state.mean) / max(state.sd, 1e-9)
-        out.p_value = sided(math.erfc(z / 2**0.5) / 2, math.erfc(-z / 2**0.5) / 2, side)
-        out.score, out.direction, out.model = abs(z), 1 if z >= 0 else -1, 4
+        out.model = self.name
+        if is_flat(state):
+            judge_flat(state, event.value, side, out)
+            return
+        z = standardise(event.value - state.mean, _sd(state))
+        t = z / _widening(state)
+        out.p_value, out.direction = student_p(t, state.points - 1, side), sign(z)
+        out.score = z * z if self.name == CHISQ else abs(t if self.name == T else z)
 
     def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
         state = self.state[row]
-        reach = state.sd * math.sqrt(-2 * math.log(level))
+        if is_flat(state):
+            describe_flat(state, out)
+            return
+        critical = student_critical(tail_level(level, side), state.points - 1)
+        reach = critical * _widening(state) * _sd(state)
         out.expected, out.lower, out.upper = state.mean, state.mean - reach, state.mean + reach
 
     def learn(self, row: int, event: Event, outlier: bool) -> None:
-        if outlier:
-            return
-        state, window = self.state[row], self.window[row]
-        window[state.learned % len(window)] = event.value
-        state.learned += 1
-        weight = 1 / min(state.learned, len(window))
-        step = event.value - state.mean
-        state.mean += weight * step
-        state.sd = math.sqrt((1 - weight) * (state.sd**2 + weight * step**2))
+        if not outlier:
+            absorb(self.state[row], self.window[row], event.value, False)
 
     def rebaseline(self, row: int, recent: Floats) -> None:
-        self.state[row].learned = 0
+        empty(self.state[row])
         for value in recent:
-            self.learn(row, Event(value, 0.0, recent[:0]), False)
+            absorb(self.state[row], self.window[row], value, False)
 
     def points(self, row: int, into: Floats) -> int:
-        learned, window = self.state[row].learned, self.window[row]
-        size: int = min(learned, len(window))
-        for index in range(size):
-            into[index, 0] = window[(learned - size + index) % len(window)]
-        return size
+        return copy_points(self.state[row], self.window[row], into)
+
+
+@kernel
+def _sd(state: Record) -> float:
+    return float(max(math.sqrt(state.spread), DUST * abs(state.mean)))
+
+
+@kernel
+def _widening(state: Record) -> float:
+    """For the error in the mean."""
+    return math.sqrt(1 + 1 / state.points)
 
 
 def create(settings: ModelSettings) -> Normal:
-    return Normal(np.zeros(0, STATE), np.zeros((0, settings.window)))
+    name = MODELS.index(settings.model if settings.model in MODELS[1:] else "normal")
+    return Normal(name, np.zeros(0, MOMENTS), np.zeros((0, settings.window)))

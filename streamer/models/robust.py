@@ -1,0 +1,146 @@
+"""`mad` and `iqr`: scores from the median and the quartiles, which outliers barely move."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.config.model import ModelSettings
+from streamer.events import MODELS, Floats, Record, Records
+from streamer.jit import kernel, methods
+from streamer.models.base import DUST, Event, differs
+from streamer.models.order import median_distance, quantile, rank, replace
+from streamer.models.special import student_critical, student_p, tail_level
+from streamer.models.window import (
+    WINDOW,
+    copy_points,
+    describe_flat,
+    empty,
+    is_flat,
+    judge_flat,
+    push,
+    sign,
+    standardise,
+)
+
+STATE = np.dtype(WINDOW, align=True)
+MAD = MODELS.index("mad")
+SD_PER_MAD = 1.4826  # under normal noise, where the MAD is half the range of the quartiles
+EFFICIENCY = 0.3675  # of either as a measure of scale, against the standard deviation
+
+
+class Fit(NamedTuple):
+    low: float  # the score is the distance outside low..high...
+    high: float
+    unit: float  # ...in this unit
+    centre: float  # the test is of the distance from here...
+    scale: float  # ...in this unit, as Student's t
+    degrees: float
+
+
+@methods
+class Robust(NamedTuple):
+    name: int  # index into MODELS
+    state: Records
+    window: Floats
+    ordered: Floats  # the same values, sorted
+
+    def accepts(self, value: float) -> bool:
+        return True
+
+    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+        state, value = self.state[row], event.value
+        out.model = self.name
+        if is_flat(state):
+            judge_flat(state, value, side, out)
+            return
+        fit = _fit(self.name, self.ordered[row, : state.size])
+        t = standardise(value - fit.centre, fit.scale)
+        out.p_value, out.direction = student_p(t, fit.degrees, side), sign(t)
+        out.score = standardise(max(fit.low - value, value - fit.high, 0.0), fit.unit)
+
+    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+        state = self.state[row]
+        if is_flat(state):
+            describe_flat(state, out)
+            return
+        ordered = self.ordered[row, : state.size]
+        fit = _fit(self.name, ordered)
+        reach = student_critical(tail_level(level, side), fit.degrees) * fit.scale
+        out.lower, out.upper = fit.centre - reach, fit.centre + reach
+        out.expected = quantile(ordered, 0.5)
+
+    def learn(self, row: int, event: Event, outlier: bool) -> None:
+        if not outlier:
+            _absorb(self.state[row], self.window[row], self.ordered[row], event.value)
+
+    def rebaseline(self, row: int, recent: Floats) -> None:
+        empty(self.state[row])
+        for value in recent:
+            _absorb(self.state[row], self.window[row], self.ordered[row], value)
+
+    def points(self, row: int, into: Floats) -> int:
+        return copy_points(self.state[row], self.window[row], into)
+
+
+@kernel
+def _absorb(state: Record, ring: Floats, ordered: Floats, value: float) -> None:
+    oldest = push(state, ring, value)
+    replace(ordered[: state.size], oldest, value)
+
+
+@kernel
+def mad_yardstick(ordered: Floats) -> tuple[float, float, float]:
+    """The score is the distance outside the first two of these, over the third."""
+    median = quantile(ordered, 0.5)
+    return median, median, SD_PER_MAD * median_distance(ordered, median)
+
+
+@kernel
+def iqr_yardstick(ordered: Floats) -> tuple[float, float, float]:
+    low, high = quantile(ordered, 0.25), quantile(ordered, 0.75)
+    return low, high, high - low
+
+
+@kernel
+def _fit(name: int, ordered: Floats) -> Fit:
+    size = len(ordered)
+    low, high, unit = mad_yardstick(ordered) if name == MAD else iqr_yardstick(ordered)
+    centre, sd_per_unit = (low + high) / 2, 1.0 if name == MAD else SD_PER_MAD / 2
+    sd = unit * sd_per_unit
+    if sd <= DUST * abs(centre):  # most values are the same, so measure by the others
+        first, last = _ties(ordered, centre)
+        others = median_distance(ordered, centre, min(last - first, size - 1))
+        sd = max(SD_PER_MAD * others, DUST * abs(centre))
+        unit = sd / sd_per_unit
+    elif not differs(ordered[size // 2], ordered[size // 2 - 1]) or not differs(
+        ordered[size // 2], ordered[min(size // 2 + 1, size - 1)]
+    ):
+        sd = max(sd, SD_PER_MAD / 2 * (_unrounded(ordered, 0.75) - _unrounded(ordered, 0.25)))
+    # The errors in the centre and in the scale. The small terms are for windows of two or three.
+    widening = math.sqrt(1 + math.pi / 2 / size) * (1 + 3 / size**2)
+    return Fit(low, high, unit, centre, sd * widening, max(1.0, EFFICIENCY * size - 0.1))
+
+
+@kernel
+def _ties(ordered: Floats, value: float) -> tuple[int, int]:
+    """The slice of values that equal this one, but for rounding."""
+    dust = DUST * abs(value) + 5e-324
+    return rank(ordered, value - dust), rank(ordered, value + dust)
+
+
+@kernel
+def _unrounded(ordered: Floats, share: float) -> float:
+    """A quantile, with tied values spread evenly over the step that they were rounded to."""
+    position = share * len(ordered)
+    value = ordered[int(position)]
+    first, last = _ties(ordered, value)
+    below = value - ordered[first - 1] if first > 0 else math.inf
+    above = ordered[last] - value if last < len(ordered) else math.inf
+    step = min(below, above, ordered[-1] - ordered[0])
+    return float(value + step * ((position - first) / (last - first) - 0.5))
+
+
+def create(settings: ModelSettings) -> Robust:
+    window, ordered = np.zeros((0, settings.window)), np.zeros((0, settings.window))
+    return Robust(MODELS.index(settings.model), np.zeros(0, STATE), window, ordered)

@@ -1,0 +1,75 @@
+"""The latest values of a series, in a ring, and the verdict where they are all the same."""
+
+import math
+
+from streamer.events import Floats, Record
+from streamer.jit import kernel
+from streamer.models.base import DUST, differs, leaving_constant, sided
+
+WINDOW = [
+    ("size", "i8"),  # points in the ring
+    ("next", "i8"),  # the slot to write
+    ("run", "i8"),  # values in a row that equal...
+    ("constant", "f8"),  # ...this one, but for rounding
+]
+
+
+@kernel
+def push(state: Record, ring: Floats, value: float) -> float:
+    """Add a value. Returns the one that it displaces, or NaN while there is room."""
+    if state.run == 0 or differs(value, state.constant):
+        state.run, state.constant = 0, value
+    state.run += 1
+    oldest: float = ring[state.next] if state.size == len(ring) else math.nan
+    ring[state.next] = value
+    state.next = state.next + 1 if state.next + 1 < len(ring) else 0
+    state.size = min(state.size + 1, len(ring))
+    return oldest
+
+
+@kernel
+def empty(state: Record) -> None:
+    state.size = state.next = state.run = 0
+
+
+@kernel
+def copy_points(state: Record, ring: Floats, into: Floats) -> int:
+    size: int = state.size
+    for index in range(size):
+        into[index, 0] = ring[(state.next + index) % size]
+    return size
+
+
+@kernel
+def is_flat(state: Record) -> bool:
+    return bool(state.run >= state.size)
+
+
+@kernel
+def judge_flat(state: Record, value: float, side: int, out: Record) -> None:
+    """A flat window has no scale, so the score is the step as a fraction of the constant."""
+    step = value - state.constant if differs(value, state.constant) else 0.0
+    p_value = leaving_constant(state.run)
+    out.p_value = sided(p_value if step > 0 else 1.0, p_value if step < 0 else 1.0, side)
+    out.score, out.direction = standardise(abs(step), abs(state.constant) or 1.0), sign(step)
+
+
+@kernel
+def describe_flat(state: Record, out: Record) -> None:
+    dust = DUST * abs(state.constant)
+    out.expected, out.lower, out.upper = (
+        state.constant,
+        state.constant - dust,
+        state.constant + dust,
+    )
+
+
+@kernel
+def standardise(deviation: float, scale: float) -> float:
+    """deviation / scale, kept so small that its square is finite."""
+    return math.copysign(min(abs(deviation) / scale, 1e150), deviation) if deviation else 0.0
+
+
+@kernel
+def sign(deviation: float) -> int:
+    return 1 if deviation >= 0 else -1
