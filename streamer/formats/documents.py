@@ -15,7 +15,7 @@ from streamer.errors import StreamerError
 from streamer.events import Indices
 from streamer.formats.columns import absent, map_or, take
 from streamer.formats.encodings import is_msgpack, read_leniently
-from streamer.formats.losses import Fault, Losses, shown
+from streamer.formats.losses import Fault, Losses, Sieve, shown
 
 
 def steps(path: str) -> list[str]:
@@ -127,8 +127,15 @@ class Documents:
         # An event without the wrapper stands for itself: an empty map that borrows every field.
         payloads = encode_each(contents, b"{}")
         structs, places = self._parse(payloads, outer.origins, losses)
-        outer = outer if places is None else outer.select(places)
-        return Rows(structs, outer.origins, self.attributes, outer)
+        if places is None:
+            return Rows(structs, outer.origins, self.attributes, outer)
+        lent = np.array([*map(len, encode_each(outer.structs, b""))]) - [*map(len, payloads)]
+        sieve = Sieve(outer.origins, losses)
+        fault = Fault("too_large", "The wrapper's fields, repeated for each event, pass 64 MiB.")
+        sieve.require(lent * np.bincount(places, minlength=len(lent)) <= 2**26, lambda _: fault)
+        kept = np.flatnonzero(sieve.kept[places])
+        outer = outer.select(places[kept])
+        return Rows(take(structs, kept), outer.origins, self.attributes, outer)
 
     def _rescue(self, payload: bytes, origin: int, losses: Losses) -> Any:
         """A record in the other encoding, or the sound events of a flawed one."""

@@ -64,8 +64,8 @@ class Sieve:
 
 def shown(item: Any) -> str:
     """A short, printable form of what a user sent."""
-    return reprlib.repr(item) if isinstance(item, str | int | float | None) else _kind(item)
-
-
-def _kind(item: Any) -> str:
-    return {dict: "a map", list: "an array"}.get(type(item), f"of type {type(item).__name__}")
+    if isinstance(item, dict | list):
+        return "a map" if isinstance(item, dict) else "an array"
+    if item is None:
+        return "missing or null"
+    return reprlib.repr(item) if isinstance(item, str | int | float) else type(item).__name__

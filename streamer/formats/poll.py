@@ -1,6 +1,6 @@
 """Records as they come from Kafka, and the checks that every format shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,9 @@ class Poll:
     keys: Sequence[bytes | None]
     times_ms: Sequence[int]
 
-    def screened(self, max_bytes: int, losses: Losses) -> tuple[Sequence[bytes], Indices]:
+    def screened(
+        self, max_bytes: int, losses: Losses, too_deep: Callable[[bytes], bool] = too_deep
+    ) -> tuple[Sequence[bytes], Indices]:
         """The payloads that are fit to parse, and their places."""
         payloads, origins = self.payloads, np.arange(len(self.payloads))
         harmless = min(max_bytes, MAX_NESTING)

@@ -59,6 +59,8 @@ def _quoted(text: str) -> str:
 
 def read_labels(encoded: bytes, limit: int) -> Labels:
     """From a map in JSON or msgpack, or a null. Raises Fault."""
+    if len(encoded) > 16 * limit + 1024:  # more than escapes and spaces can account for
+        raise too_long(limit)
     codec = msgspec.msgpack if is_msgpack(encoded) or encoded == b"\xc0" else msgspec.json
     try:
         tags = codec.decode(encoded, type=dict[str, Any] | None)

@@ -21,6 +21,7 @@ def plausible(times: Floats) -> Mask:
 
 def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:
     """`auto` goes by each number's size, which is right for every unit from March 1973 on."""
+    per_second: Floats
     if unit == "auto":
         sizes = np.abs(epochs)
         if not (sizes >= 1e11).any():
@@ -30,7 +31,7 @@ def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:
         name = unit.lstrip("01")
         per_second = np.array(_PER_SECOND[name] / int(unit.removesuffix(name) or 1))
     # A float cannot hold nanoseconds. In whole microseconds, all spellings give the same time.
-    whole = np.rint(epochs / np.maximum(per_second / 1e6, 1)) / 1e6
+    whole: Floats = np.rint(epochs / np.maximum(per_second / 1e6, 1)) / 1e6
     return np.where(per_second > 1e6, whole, epochs / per_second)
 
 

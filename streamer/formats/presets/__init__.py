@@ -36,5 +36,9 @@ class Reader(Protocol):
 
 
 def reader(settings: Settings) -> Reader:
+    if settings.format == "otlp":
+        from streamer.formats.presets.otlp import Otlp  # protobuf is slow to import
+
+        return Otlp(settings)
     mapping, paths = PRESETS[settings.format]
     return mapping(paths, settings)

@@ -17,12 +17,12 @@ _LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"(?=[,\s]|\Z)|[^\n])++', re.DOTALL)
 
 class Influx(Mapping):
     def rows(self, poll: Poll, losses: Losses) -> Rows:
-        payloads, origins = poll.screened(self.settings.max_record_bytes, losses)
+        payloads, origins = poll.screened(self.settings.max_record_bytes, losses, lambda _: False)
         try:
             points = list(map(parse_line, payloads))
         except (LineFormatError, ValueError):
             points = [None]
-        if None in points:
+        if None in points or max([p.find(b"\n", 0, -1) for p in payloads], default=-1) >= 0:
             found = [_points(*record, losses) for record in zip(payloads, origins, strict=True)]
             points = [point for record in found for point in record]
             origins = np.repeat(origins, list(map(len, found)))
@@ -31,13 +31,9 @@ class Influx(Mapping):
 
 def _points(payload: bytes, origin: int, losses: Losses) -> list[dict[str, Any]]:
     """Of a record that may hold several lines, comments or faults."""
-    try:
-        if point := parse_line(payload):
-            return [point]
-    except (LineFormatError, ValueError):
-        pass
     points = []
-    for line in [line for line in _LINE.findall(payload) if line.strip()] or [payload]:
+    lines = _LINE.findall(payload) if b"\n" in payload[:-1] else []
+    for line in list(filter(bytes.strip, lines)) or [payload]:
         try:
             points.append(parse_line(line))
         except LineFormatError as error:

@@ -1,0 +1,87 @@
+"""Each format's decoder against the bare parser that it is built on.
+
+The decoder has met the series before, as in a running service. The parser builds the whole record,
+and nothing reads it. Adding at most as much time as the parser takes is a ratio of 2.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+
+import msgpack
+import msgspec
+import numpy as np
+from line_protocol_parser import parse_line
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+
+from benchmarks.measure import Table, rate
+from streamer.config.settings import Settings
+from streamer.formats.decoder import Decoder
+from tests.formats.producers import PRODUCERS, T, native, otlp, otlp_json, to_json
+
+HOSTS = 1000
+POLL = 2000  # events
+PACKED = 100  # events in a record that holds many
+CPU_FIELDS = ("guest", "guest_nice", "idle", "iowait", "irq", "nice", "softirq", "steal", "user")
+
+
+def cases(count: int) -> Iterator[tuple[str, dict, list[bytes]]]:
+    values = np.random.default_rng(0).normal(50, 5, count).tolist()
+    readings = [(f"w{i % HOSTS}", T + i // HOSTS, value) for i, value in enumerate(values)]
+    for name, producer in PRODUCERS.items():
+        if not name.startswith("otlp"):
+            yield name, producer.settings, [producer.write(*reading) for reading in readings]
+    groups = [readings[start : start + PACKED] for start in range(0, count, PACKED)]
+    arrays = [[native(*reading) for reading in group] for group in groups]
+    yield "native-json, arrays", {}, list(map(to_json, arrays))
+    yield "native-msgpack, arrays", {}, list(map(msgpack.packb, arrays))
+    cpus = [
+        {"fields": {f"usage_{field}": value for field in CPU_FIELDS}, "name": "cpu"}
+        | {"tags": {"cpu": "cpu0", "host": host}, "timestamp": time}
+        for host, time, value in readings
+    ]
+    yield "telegraf-json, 9 fields", {"format": "telegraf"}, list(map(to_json, cpus))
+    requests = list(map(otlp, groups))
+    yield "otlp-protobuf", {"format": "otlp"}, [r.SerializeToString() for r in requests]
+    yield "otlp-json", {"format": "otlp"}, list(map(otlp_json, requests))
+
+
+def parsers(name: str) -> list[Callable[[bytes], object]]:
+    """Ours, then the one that a Python consumer would usually call, if that is another."""
+    if "msgpack" in name:
+        return [msgspec.msgpack.Decoder().decode, msgpack.unpackb]
+    special = {"influx": [parse_line], "otlp-protobuf": [MetricsData.FromString]}
+    return special.get(name, [msgspec.json.Decoder().decode, json.loads])
+
+
+def nanoseconds(name: str, given: dict, payloads: list[bytes], count: int) -> list[float]:
+    """Per event: the decoder's, then each parser's."""
+    size = POLL * len(payloads) // count
+    polls = [payloads[start : start + size] for start in range(0, len(payloads), size)]
+    decoder, keys, times = Decoder(Settings(**given)), [None] * size, [0] * size
+    events = sum(len(decoder.decode(poll, keys, times).batch) for poll in polls)
+    assert events >= count, f"{name} lost events"
+
+    def timed(read: Callable[[list[bytes]], object]) -> float:
+        return 1e9 / rate(lambda: sum(read(poll) is None for poll in polls), events, repeats=7)
+
+    ours = timed(lambda poll: decoder.decode(poll, keys, times))
+    return [ours, *(timed(lambda poll, p=parse: list(map(p, poll))) for parse in parsers(name))]
+
+
+def main() -> None:
+    arguments = argparse.ArgumentParser(description=__doc__)
+    arguments.add_argument("--quick", action="store_true")
+    count = POLL * (1 if arguments.parse_args().quick else 25)
+    table, usual = Table("Time per event, against the parser that we use"), []
+    for name, given, payloads in cases(count):
+        ours, parser, *others = nanoseconds(name, given, payloads, count)
+        table.add(name, ours, parser, "ns", target="<= 2")
+        usual += [(name, ours, other) for other in others]
+    table = Table("Time per event, against json.loads or msgpack.unpackb")
+    for name, ours, other in usual:
+        table.add(name, ours, other, "ns")
+
+
+if __name__ == "__main__":
+    main()
