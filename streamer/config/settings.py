@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from streamer.config.files import FileSettings
 from streamer.config.input import InputSettings
 from streamer.config.model import ModelSettings
 from streamer.config.monitoring import MonitoringSettings
@@ -13,6 +14,7 @@ from streamer.config.service import ServiceSettings
 class Settings(
     ModelSettings,
     InputSettings,
+    FileSettings,
     OutputSettings,
     ServiceSettings,
     MonitoringSettings,

@@ -1,0 +1,78 @@
+"""Numbers as people write them: decimal points or commas, grouped digits, signs and symbols."""
+
+import re
+from contextlib import suppress
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamer.events import Floats, Indices
+from streamer.formats.files.rows import Ambiguous, Cells, floats, is_text, quoted
+
+Mark = Literal["point", "comma"]
+PADDING = " \t\n\0\xa0\u202f%$€£¥"
+MISSING = re.compile(r"|-+|[+-]?(nan|inf|infinity)|null|none|n/?a|#[a-z/0]+[!?]?", re.IGNORECASE)
+SPACERS = " '\xa0\u2019\u202f"  # set off thousands, whatever the decimal mark
+MINUS = "\u2212"
+
+
+def _grammar(mark: str, thousands: str) -> str:
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{thousands}{SPACERS}][0-9]{{3}})+)"
+    return rf"^[+{MINUS}-]?({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+GRAMMARS: dict[Mark, str] = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+_EITHER = re.compile("|".join(GRAMMARS.values()))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_EITHER.match(cell.strip(PADDING)))
+
+
+def is_missing(cell: str) -> bool:
+    return bool(MISSING.fullmatch(cell.strip()))
+
+
+class Numbers:
+    """Reads one file's numbers. The first cells that show the decimal mark settle it."""
+
+    def __init__(self, mark: Mark | None, delimiter: str) -> None:
+        self.mark = mark
+        # 1.234 and 1,234 fit either mark. Semicolons are there because commas are decimal marks.
+        self._usual: Mark = "comma" if delimiter == ";" else "point"
+
+    def parse(self, cells: Cells, lines: Indices) -> Floats:
+        """NaN where a cell holds no number."""
+        if not is_text(cells):
+            return floats(cells)
+        if self.mark is None:
+            self.mark = self._find_mark(pc.utf8_trim(cells, PADDING), lines)
+        if self.mark != "comma":
+            with suppress(pa.ArrowInvalid):
+                return floats(cells)
+        cells = pc.utf8_trim(cells, PADDING)
+        cells = pc.if_else(_fit(cells, self.mark or "point"), cells, None)
+        ignored = "." if self.mark == "comma" else ","
+        cells = pc.replace_substring_regex(cells, f"[{ignored}{SPACERS}]", "")
+        return floats(pc.replace_substring(pc.replace_substring(cells, ",", "."), MINUS, "-"))
+
+    def _find_mark(self, cells: Cells, lines: Indices) -> Mark | None:
+        marked = pc.fill_null(pc.match_substring_regex(cells, "[.,]"), False)
+        cells, lines = cells.filter(marked), lines[marked.to_numpy(zero_copy_only=False)]
+        point, comma = _fit(cells, "point"), _fit(cells, "comma")
+        if point.true_count != comma.true_count:
+            return "point" if point.true_count > comma.true_count else "comma"
+        if not point.true_count:
+            return None
+        unusual = pc.match_substring(cells, "." if self._usual == "comma" else ",")
+        if (place := pc.index(pc.and_(unusual, pc.or_(point, comma)), True).as_py()) < 0:
+            return self._usual
+        raise Ambiguous(
+            f"Line {lines[place]} has {quoted(cells[place])}, where the mark may set off decimals "
+            "or thousands. Name the decimal mark: --decimal point, or --decimal comma."
+        )
+
+
+def _fit(cells: Cells, mark: Mark) -> Cells:
+    return pc.match_substring_regex(cells, GRAMMARS[mark])

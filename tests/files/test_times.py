@@ -1,0 +1,117 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from streamer.errors import StreamerError
+
+MOMENT = datetime(2026, 1, 31, 14, 5, tzinfo=UTC).timestamp()
+
+
+def table(*cells):
+    return "timestamp;value\n" + "".join(f"{cell};1\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2026-01-31T14:05:00Z",
+        "2026-01-31 14:05",
+        "2026-01-31t14:05:00z",
+        "2026-01-31T14:05:00.000000000Z",
+        "2026-01-31 14:05:00,000",
+        "2026-01-31T19:35:00+05:30",
+        "2026-01-31 09:05:00 -0500",
+        "2026-01-31 15:05:00+01",
+        "2026-01-31 14:05:00 UTC",
+        "2026-01-31 14:05:00 +0000 UTC",
+        "2026/1/31 14:05",
+        "31/01/2026 14:05",
+        "31.01.2026, 14:05",
+        "31.01.26 14:05",
+        "1/31/2026 2:05 PM",
+        "1/31/26 2:05:00\u202fpm",
+        "31 Jan 2026 14:05",
+        "31-Jan-26 14:05",
+        "January 31st, 2026 at 2:05 p.m.",
+        "Sat, 31 Jan 2026 14:05:00 GMT",
+        "Sat Jan 31 14:05:00 UTC 2026",
+        "31/Jan/2026:07:05:00 -0700",
+        "20260131140500",
+        "202601311405",
+        "20260131T140500Z",
+        "1769868300",
+        "1769868300,0",
+        "1769868300000",
+        "1769868300000000",
+        "1769868300000000000",
+    ],
+)
+def test_the_usual_spellings(load, cell):
+    assert load(table(cell)).times == [MOMENT]
+
+
+@pytest.mark.parametrize("cell", ["2026-01-01", "20260101", "2026-01", "Jan 2026", "1 Jan 2026"])
+def test_days_and_months_start_at_midnight(load, cell):
+    assert load(table(cell)).times == [1767225600]
+
+
+def test_twelve_is_the_first_hour(load):
+    assert load(table("12:30 AM", "12:30 PM", "13:30")).times == [1800, 45000, 48600]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["2026-02-30 10:00", "2026-01-31 25:00", "2026-01-31 10:00 CET", "10:00", "0001-01-01", ""],
+)
+def test_what_is_no_time_is_skipped(load, cell):
+    found = load(table("2026-01-31 14:05", cell, "2026-01-31 14:05"))
+    assert (found.times, found.rejects) == ([MOMENT] * 2, [(3, "bad_timestamp")])
+
+
+@pytest.mark.parametrize("day", ["2026-03-29", "29/03/2026"])
+def test_times_without_a_zone_are_local_across_a_change_of_clocks(load, day):
+    times = load(
+        table(f"{day} 01:59", f"{day} 03:00", f"{day} 01:01Z"), timezone="Europe/Paris"
+    ).times
+    one = datetime(2026, 3, 29, 1, tzinfo=UTC).timestamp()
+    assert times == [one - 60, one, one + 60]
+
+
+def test_a_date_that_reads_both_ways_is_asked_about(load):
+    content = table("01/01/2026", "01/02/2026")
+    with pytest.raises(StreamerError, match=r"Line 3 .*'01/02/2026'.*--date-order dmy.*mdy"):
+        load(content)
+    assert load(content, date_order="mdy").times[1] == 1767225600 + 86400
+    assert load(content, date_order="dmy").times[1] == 1767225600 + 31 * 86400
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%m/%d/%y %H:%M"])
+def test_a_later_date_settles_the_order(load, small_blocks, pattern):
+    moments = [datetime(2026, 1, 2, tzinfo=UTC) + timedelta(hours=3 * n) for n in range(100)]
+    found = load(table(*(moment.strftime(pattern) for moment in moments)))
+    assert found.times == [moment.timestamp() for moment in moments]
+
+
+def test_rows_are_held_back_only_so_long(load, small_blocks, monkeypatch):
+    monkeypatch.setattr("streamer.formats.files.table.LOOKAHEAD", 1000)
+    with pytest.raises(StreamerError, match=r"Line 2 .*--date-order"):
+        load(table(*["01/02/2026"] * 200, "13/02/2026"))
+
+
+def test_a_short_year_that_may_come_first_is_asked_about(load):
+    content = table("26/01/30", "26/01/31")
+    with pytest.raises(StreamerError, match="--date-order ymd"):
+        load(content)
+    assert load(content, date_order="ymd").times[1] == MOMENT - 14 * 3600 - 300
+
+
+def test_spreadsheet_days_are_asked_about(load):
+    content = table("46053,58680555556")
+    with pytest.raises(StreamerError, match=r"Line 2 .*46053.*--time-format excel"):
+        load(content)
+    assert load(content, time_format="excel").times == [MOMENT]
+    assert load(table("46053"), time_format="epoch").times == [46053]
+
+
+def test_any_other_spelling_is_given_as_a_pattern(load):
+    assert load(table("2026_031 14h05"), time_format="%Y_%j %Hh%M").times == [MOMENT]
