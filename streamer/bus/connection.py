@@ -2,18 +2,19 @@
 
 import logging
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka import errors as kafka_errors
+from kafka.net.compat import KafkaNetClient
 
+from streamer.bus.diagnosis import Unreachable as Unreachable
+from streamer.bus.diagnosis import diagnose
 from streamer.config.kafka import KafkaSettings
 from streamer.config.secrets import secret
 from streamer.errors import StreamerError
-
-
-class Unreachable(StreamerError):
-    """No broker answered. Unlike a refusal, this may pass by itself."""
 
 
 def consumer(settings: KafkaSettings, **overrides: Any) -> Any:
@@ -45,7 +46,14 @@ def admin(settings: KafkaSettings, **overrides: Any) -> Any:
 
 def partition_count(admin: Any, topic: str, setting: str) -> int:
     """Of a topic that must exist. `setting` is the one that names it."""
-    (description,) = admin.describe_topics([topic])
+    try:
+        (description,) = admin.describe_topics([topic])
+    except kafka_errors.RetriableError:
+        brokers = ", ".join(f"{node.host}:{node.port}" for node in admin._manager.cluster.brokers())
+        raise Unreachable(
+            f"Kafka gave its brokers' addresses as {brokers}, but none answers there. "
+            "Check that they are up, and their advertised.listeners."
+        ) from None
     error = kafka_errors.for_code(description["error_code"])
     if error is kafka_errors.UnknownTopicOrPartitionError:
         raise StreamerError(f"The topic {topic!r} does not exist. Create it, or correct {setting}.")
@@ -54,6 +62,17 @@ def partition_count(admin: Any, topic: str, setting: str) -> int:
     if error is not kafka_errors.NoError:
         raise error(topic)
     return len(description["partitions"])
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn what Kafka raises into one line, for a command that does not try again."""
+    try:
+        yield
+    except kafka_errors.AuthorizationError as error:
+        raise StreamerError(f"Kafka denies access: {error}. Grant it in the ACLs.") from None
+    except kafka_errors.KafkaError as error:
+        raise StreamerError(f"Kafka failed: {error}. --client-log tells more.") from None
 
 
 def _connect(client: Any, settings: KafkaSettings, options: dict[str, Any]) -> Any:
@@ -73,14 +92,15 @@ def _connect(client: Any, settings: KafkaSettings, options: dict[str, Any]) -> A
     log = logging.getLogger("kafka")
     log.setLevel(logging.INFO)  # at DEBUG it prints its configuration, password included
     log.propagate = settings.client_log
-    failures = _Failures()
-    log.addHandler(failures)
+    attempt = _Attempt()
+    log.addHandler(attempt)
     try:
-        return client(**common | options)
-    except kafka_errors.KafkaError as error:
-        raise _explain([error, *failures.errors], settings) from None
+        return client(kafka_client=attempt.open, **common | options)
+    except (kafka_errors.KafkaTimeoutError, kafka_errors.IncompatibleBrokerVersion):
+        attempt.network.close()
+        raise diagnose(attempt.log, settings) from None
     finally:
-        log.removeHandler(failures)
+        log.removeHandler(attempt)
 
 
 def _tls(settings: KafkaSettings) -> ssl.SSLContext:
@@ -103,17 +123,16 @@ def _tls(settings: KafkaSettings) -> ssl.SSLContext:
     return context
 
 
-class _Failures(logging.Handler):
-    """Whatever stops it connecting, kafka-python raises a timeout. It only logs the cause."""
+class _Attempt(logging.Handler):
+    """When kafka-python cannot connect, it only logs the cause, and leaves its thread running."""
 
     def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.errors: list[BaseException] = []
+        super().__init__()
+        self.log = ""
+
+    def open(self, **options: Any) -> Any:
+        self.network = KafkaNetClient(**options)
+        return self.network
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.errors += [error for error in record.args or () if isinstance(error, BaseException)]
-
-
-def _explain(errors: list[BaseException], settings: KafkaSettings) -> StreamerError:
-    kafka = f"Kafka at {settings.bootstrap_servers}"
-    return Unreachable(f"Cannot reach {kafka}: {errors[-1]}")
+        self.log += record.getMessage() + "\n"

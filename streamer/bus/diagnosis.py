@@ -1,0 +1,52 @@
+"""Why a connection failed, read from the client's log of its attempts."""
+
+import re
+
+from streamer.config.kafka import KafkaSettings
+from streamer.errors import StreamerError
+
+
+class Unreachable(StreamerError):
+    """No broker answered. Unlike a refusal, this may pass by itself."""
+
+
+def diagnose(log: str, settings: KafkaSettings) -> StreamerError:
+    kafka = f"Kafka at {settings.bootstrap_servers}"
+    protocol = f"security_protocol (now {settings.security_protocol})"
+    if found := re.search(r"certificate verify failed: (.*?)\.? \(_ssl", log):
+        return StreamerError(
+            f"Cannot trust the certificate of {kafka}: {found[1]}. "
+            "Set ssl_ca_file to the authority that signed it, and use a host name that it lists."
+        )
+    if re.search(r"alert (bad certificate|certificate \w+|unknown ca)", log):
+        return StreamerError(
+            f"{kafka} wants a client certificate that it trusts. "
+            "Check ssl_certificate_file and ssl_key_file."
+        )
+    if "UnsupportedSaslMechanism" in log:
+        return StreamerError(
+            f"{kafka} does not offer {settings.sasl_mechanism}. Change sasl_mechanism."
+        )
+    if "IllegalSaslState" in log:
+        return StreamerError(f"{kafka} does not use SASL on this port. Change {protocol}.")
+    if "does not support the 'MetadataRequest'" in log:
+        return StreamerError(f"{kafka} is a controller. Set bootstrap_servers to a broker's port.")
+    # The broker's reason is often lost: the client drops what arrives together with a hang-up.
+    # One that tells its version, hangs up and keeps listening has turned the client away.
+    hung_up = "Broker version identified" in log and "socket disconnected" in log
+    if "SaslAuthenticationFailed" in log or (hung_up and "ECONNREFUSED" not in log):
+        if not settings.uses_sasl:
+            return StreamerError(f"{kafka} wants SASL. Change {protocol}, and give credentials.")
+        return StreamerError(
+            f"{kafka} refused to sign in {settings.sasl_username!r} by {settings.sasl_mechanism}. "
+            "Check the password, sasl_username and sasl_mechanism."
+        )
+    if re.search("socket disconnected|Handshake failed|SSLError|reset by peer|Broken pipe", log):
+        also = " and the client certificate" if settings.uses_tls else ""
+        return Unreachable(f"{kafka} hung up. Check that its port matches {protocol}{also}.")
+    cause = "no answer"
+    if "DNS" in log:
+        cause = "unknown host"
+    elif "ECONNREFUSED" in log:
+        cause = "connection refused"
+    return Unreachable(f"Cannot reach {kafka}: {cause}. Start it, or correct bootstrap_servers.")

@@ -1,0 +1,244 @@
+"""TLS and SASL against a real broker, and the one line that each mistake gets."""
+
+import os
+import re
+import socket
+import subprocess
+import threading
+
+import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
+from kafka import TopicPartition
+from kafka.admin import UserScramCredentialUpsertion
+
+from streamer.bus import connection
+from streamer.config.fields import build
+from streamer.config.kafka import KafkaSettings
+from streamer.errors import StreamerError
+from tests.broker import Broker, free_port
+from tests.programs import eventually, require
+from tests.servers import STREAMER
+
+PASSWORD = "hunter2,= with spaces"
+WRONG = "hunter3"
+SCRAM = ("SCRAM-SHA-256", "SCRAM-SHA-512")
+TLS = {"security_protocol": "SSL", "ssl_ca_file": "ca.pem"}
+MUTUAL = TLS | {"ssl_certificate_file": "client.pem", "ssl_key_file": "client.key"}
+SASL = {"security_protocol": "SASL_PLAINTEXT", "sasl_username": "reader", "sasl_password": PASSWORD}
+SASL_TLS = SASL | TLS | {"security_protocol": "SASL_SSL"}
+
+
+def write_identity(folder, name, certificate, password=None):
+    """As name.pem and name.key, and together as name.both."""
+    key = serialization.load_pem_private_key(certificate.private_key_pem.bytes(), None)
+    encryption = serialization.NoEncryption()
+    if password:
+        encryption = serialization.BestAvailableEncryption(password.encode())
+    pem = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, encryption
+    )
+    chain = certificate.cert_chain_pems[0].bytes()
+    for ending, content in {"pem": chain, "key": pem, "both": pem + chain}.items():
+        (folder / f"{name}.{ending}").write_bytes(content)
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    require("java", "mvn")
+    folder = tmp_path_factory.mktemp("secure")
+    authority, stranger = trustme.CA(), trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    write_identity(folder, "broker", authority.issue_cert("127.0.0.1"))
+    write_identity(folder, "client", authority.issue_cert("client"))
+    write_identity(folder, "locked", authority.issue_cert("client"), PASSWORD)
+    write_identity(folder, "stranger", stranger.issue_cert("client"))
+    (folder / "password").write_text(PASSWORD + "\r\n")
+    listeners = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASL_TLS": "SASL_SSL"}
+    properties = {
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": folder / "broker.both",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": folder / "ca.pem",
+        "listener.name.mutual.ssl.client.auth": "required",
+        "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.sasl_tls.sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM]),
+    }
+    security = "org.apache.kafka.common.security"
+    for listener in ("sasl", "sasl_tls"):
+        login = f'{security}.plain.PlainLoginModule required user_reader="{PASSWORD}";'
+        properties[f"listener.name.{listener}.plain.sasl.jaas.config"] = login
+    for mechanism in SCRAM:
+        login = f"{security}.scram.ScramLoginModule required;"
+        properties[f"listener.name.sasl_tls.{mechanism.lower()}.sasl.jaas.config"] = login
+    broker = Broker(folder, listeners=listeners | {"LOST": "PLAINTEXT"}, properties=properties)
+    advertised = {name: broker.address(name) for name in broker.ports}
+    advertised["LOST"] = f"127.0.0.1:{free_port()}"
+    broker.properties["advertised.listeners"] = ",".join(map("://".join, advertised.items()))
+    with broker, connection.admin(KafkaSettings(bootstrap_servers=broker.bootstrap)) as admin:
+        for mechanism in SCRAM:
+            user = UserScramCredentialUpsertion("reader", mechanism, PASSWORD)
+            assert admin.alter_user_scram_credentials([user]) == {"reader": None}
+        admin.create_topics(["events"], wait_for_metadata=True)
+        yield broker
+
+
+@pytest.fixture
+def at(broker, monkeypatch):
+    monkeypatch.chdir(broker.folder)
+    return lambda listener, **given: KafkaSettings(
+        bootstrap_servers=broker.address(listener), **given
+    )
+
+
+@pytest.mark.parametrize(
+    ("listener", "given"),
+    [
+        ("TLS", TLS),
+        ("MUTUAL", MUTUAL),
+        ("MUTUAL", TLS | {"ssl_certificate_file": "locked.both", "ssl_key_password": PASSWORD}),
+        (
+            "MUTUAL",
+            TLS | {"ssl_certificate_file": "locked.both", "ssl_key_password_file": "password"},
+        ),
+        ("SASL", SASL),
+        ("SASL_TLS", SASL_TLS | {"sasl_password": None, "sasl_password_file": "password"}),
+        *[("SASL_TLS", SASL_TLS | {"sasl_mechanism": mechanism}) for mechanism in SCRAM],
+    ],
+)
+def test_a_transaction_goes_in_and_comes_out(at, listener, given):
+    settings, payload = at(listener, **given), os.urandom(300_000)  # many TLS records
+    producer = connection.producer(settings, transactional_id="secure")
+    producer.init_transactions()
+    producer.begin_transaction()
+    offset = producer.send("events", payload).get().offset
+    producer.commit_transaction()
+    producer.close()
+    consumer, partition = connection.consumer(settings), TopicPartition("events", 0)
+    consumer.assign([partition])
+    consumer.seek(partition, offset)
+    assert eventually(lambda: consumer.poll(500))[partition][0].value == payload
+    consumer.close()
+
+
+def refusal(settings, connect=connection.admin):
+    with pytest.raises(StreamerError) as caught:
+        connect(settings)
+    line = str(caught.value)
+    assert "\n" not in line and "hunter" not in line
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("listener", "given", "words"),
+    [
+        ("TLS", {"security_protocol": "SSL"}, "Cannot trust the certificate .* ssl_ca_file"),
+        ("MUTUAL", TLS, "client certificate"),
+        ("MUTUAL", TLS | {"ssl_certificate_file": "stranger.both"}, "client certificate"),
+        ("SASL", SASL | {"sasl_password": WRONG}, "refused to sign in 'reader' .* password"),
+        ("SASL_TLS", SASL_TLS | {"sasl_password": WRONG, "sasl_mechanism": SCRAM[1]}, "password"),
+        ("SASL", SASL | {"sasl_mechanism": SCRAM[0]}, "sasl_mechanism"),
+        ("SASL", {}, "wants SASL"),
+        ("PLAINTEXT", SASL, "does not use SASL"),
+        ("TLS", {}, r"security_protocol \(now PLAINTEXT\)"),
+        ("PLAINTEXT", TLS, r"security_protocol \(now SSL\)"),
+        ("CONTROLLER", {}, "is a controller"),
+    ],
+)
+def test_a_refusal_names_its_cause(at, listener, given, words):
+    assert re.search(words, str(refusal(at(listener, connect_timeout=2, **given))))
+
+
+def test_the_host_name_must_be_on_the_certificate(at, broker):
+    by_name = f"localhost:{broker.ports['TLS']}"
+    settings = KafkaSettings(bootstrap_servers=by_name, connect_timeout=2, **TLS)
+    assert "not valid for 'localhost'" in str(refusal(settings))
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        (TLS | {"ssl_ca_file": "absent.pem"}, "ssl_ca_file: No such file"),
+        (TLS | {"ssl_ca_file": "password"}, "ssl_ca_file.*PEM"),
+        (MUTUAL | {"ssl_key_file": "stranger.key"}, "ssl_key_file"),
+        (TLS | {"ssl_certificate_file": "locked.both"}, "ssl_key_password"),
+        (
+            TLS | {"ssl_certificate_file": "locked.both", "ssl_key_password": WRONG},
+            "ssl_key_password",
+        ),
+        (
+            SASL | {"sasl_password": None, "sasl_password_file": WRONG},
+            "sasl_password_file: No such",
+        ),
+        (SASL | {"sasl_password_file": "password"}, "Keep one"),
+    ],
+)
+def test_a_wrong_file_is_named(at, given, words):
+    assert re.search(words, str(refusal(at("TLS", **given))))
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"ssl_ca_file": "ca.pem"}, "security_protocol is PLAINTEXT"),
+        ({"security_protocol": "SSL", "sasl_password": WRONG}, "security_protocol is SSL"),
+        ({"security_protocol": "SASL_SSL", "sasl_username": "reader"}, "STREAMER_SASL_PASSWORD"),
+        ({"sasl_password": [WRONG]}, "Wrong setting sasl_password"),
+        ({"bootstrap_servers": f"kafka://reader:{WRONG}@localhost:9092"}, "host:port"),
+        ({"bootstrap_servers": "localhost:99999"}, "host:port"),
+        ({"input_topic": "two words"}, "input_topic"),
+        ({"input_topic": "alerts"}, "the same"),
+    ],
+)
+def test_wrong_settings_are_refused_before_connecting(given, words):
+    assert words in str(refusal(given, lambda given: build(KafkaSettings, given)))
+
+
+def test_settings_do_not_show_their_secrets():
+    assert "hunter" not in repr(KafkaSettings(**SASL, ssl_key_password=WRONG))
+
+
+@pytest.mark.parametrize("connect", [connection.admin, connection.consumer, connection.producer])
+def test_an_absent_broker_may_come_back_and_leaves_no_thread(connect):
+    before = set(threading.enumerate())
+    settings = KafkaSettings(bootstrap_servers=f"127.0.0.1:{free_port()}", connect_timeout=0.3)
+    error = refusal(settings, connect)
+    assert isinstance(error, connection.Unreachable) and "connection refused" in str(error)
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_port_that_never_answers():
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        address = f"127.0.0.1:{mute.getsockname()[1]}"
+        assert "no answer" in str(
+            refusal(KafkaSettings(bootstrap_servers=address, connect_timeout=0.3))
+        )
+
+
+def test_a_broker_that_advertises_a_wrong_address(at):
+    with connection.admin(at("LOST")) as admin, pytest.raises(StreamerError, match="advertised"):
+        connection.partition_count(admin, "events", "input_topic")
+
+
+def command_over_sasl(broker, password, *arguments):
+    variables = {
+        "STREAMER_BOOTSTRAP_SERVERS": broker.address("SASL_TLS"),
+        "STREAMER_SECURITY_PROTOCOL": "SASL_SSL",
+        "STREAMER_SSL_CA_FILE": str(broker.folder / "ca.pem"),
+        "STREAMER_SASL_USERNAME": "reader",
+        "STREAMER_SASL_PASSWORD": password,
+    }
+    command = [*STREAMER, *arguments]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_even_the_clients_own_log_holds_no_password(broker):
+    done = command_over_sasl(broker, PASSWORD, "tail", "--client-log", "--alerts-topic=absent")
+    assert "Authenticated as reader" in done.stderr and "hunter" not in done.stderr
+    assert done.stderr.endswith("'absent' does not exist. Create it, or correct alerts_topic.\n")
+
+
+def test_a_wrong_password_ends_a_command_with_one_line(broker):
+    done = command_over_sasl(broker, WRONG, "tail", "--connect-timeout=2")
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "Check the password" in line and WRONG not in line

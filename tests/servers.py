@@ -1,0 +1,98 @@
+"""Real Prometheus, Alertmanager and streamer processes on loopback."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+from urllib.parse import urlencode
+
+import yaml
+
+from tests.broker import free_port
+from tests.programs import eventually, require
+
+ROOT = Path(__file__).parent.parent
+STREAMER = (sys.executable, "-m", "streamer")
+
+
+def get(url):
+    """The status and text, or 0 if nothing listens yet."""
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(url, timeout=30) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError:
+        return 0, ""
+
+
+@contextlib.contextmanager
+def running(*command, log, **options):
+    """A process that is killed when the block ends, unless it has ended by then."""
+    with Path(log).open("ab") as output:
+        options = {"stdout": output, "stderr": output} | options
+        with subprocess.Popen(list(map(str, command)), **options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
+@contextlib.contextmanager
+def prometheus(folder, port):
+    """Runs on the shipped config, scraping `port` as the service. Yields `query(expression)`."""
+    require("prometheus")
+    shipped = ROOT / "config/prometheus"
+    config = yaml.safe_load((shipped / "prometheus.yml").read_text())
+    service = config["scrape_configs"][0] | {"static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+    config |= {
+        "global": {"scrape_interval": "250ms"},
+        "rule_files": [str(shipped / name) for name in config["rule_files"]],
+        "alerting": {},
+        "scrape_configs": [service],
+    }
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+
+    def query(expression):
+        status, text = get(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
+        assert status == 200, text
+        return [
+            (each["metric"], float(each["value"][1])) for each in json.loads(text)["data"]["result"]
+        ]
+
+    with running(
+        "prometheus",
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/prometheus",
+        f"--web.listen-address={address}",
+        log=folder / "prometheus.log",
+    ):
+        eventually(lambda: get(f"http://{address}/-/ready")[0] == 200)
+        yield query
+
+
+@contextlib.contextmanager
+def alertmanager(folder, port, webhook):
+    """Runs on the shipped routes, each receiver posting to `webhook`. Yields `alerts()`."""
+    require("prometheus-alertmanager")
+    config = yaml.safe_load((ROOT / "config/alertmanager/alertmanager.yml").read_text())
+    config["route"] |= {"group_by": ["..."], "group_wait": "100ms", "group_interval": "200ms"}
+    for receiver in config["receivers"]:
+        receiver["webhook_configs"] = [{"url": webhook}]
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
+    url = f"http://127.0.0.1:{port}"
+    with running(
+        "prometheus-alertmanager",
+        f"--config.file={folder}/alertmanager.yml",
+        f"--storage.path={folder}/alertmanager",
+        f"--web.listen-address=127.0.0.1:{port}",
+        "--cluster.listen-address=",
+        log=folder / "alertmanager.log",
+    ):
+        eventually(lambda: get(f"{url}/-/ready")[0] == 200)
+        yield lambda: json.loads(get(f"{url}/api/v2/alerts")[1])
