@@ -36,18 +36,46 @@ class Status(NamedTuple):
     ready: bool
 
 
-class Metrics:
-    """Count only committed work: replayed and aborted events would be counted twice."""
+class Vitals:
+    """What any long-running process reports."""
 
     def __init__(self) -> None:
-        self.ready = False  # in its group, connected, and not restoring
+        self.ready = False
         self._beat = time.monotonic()
         self._registry = CollectorRegistry()
+        ProcessCollector(registry=self._registry)
+
+    def beat(self) -> None:
+        """Work is going on. Waiting for a broker counts: a restart would not bring it back."""
+        self._beat = time.monotonic()
+
+    def status(self) -> Status:
+        return Status(list(self._registry.collect()), self._beat, self.ready)
+
+
+class ForwardMetrics(Vitals):
+    """The forwarder is ready once it has caught up, and while an Alertmanager is in step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        ours: dict[str, Any] = {"namespace": "streamer_forward", "registry": self._registry}
+        self.firing = Gauge("firing", "Alerts that are firing.", **ours)
+        self.history = Gauge("history", "Open incidents that were published too late.", **ours)
+        self.failures = Counter("failures", "Failed attempts to update an Alertmanager.", **ours)
+
+
+class Metrics(Vitals):
+    """A worker is ready while it is in its group, connected, and not restoring.
+
+    Count only committed work: replayed and aborted events would be counted twice.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
         self._partitions = _Partitions()
         self._p_values = _PValues()
         self._registry.register(self._partitions)
         self._registry.register(self._p_values)
-        ProcessCollector(registry=self._registry)
         ours: dict[str, Any] = {"namespace": "streamer", "registry": self._registry}
 
         self.records = Counter("records", "Input records read.", **ours)
@@ -73,17 +101,13 @@ class Metrics:
             "restore_progress", "The share of a restore that is done.", ["partition"], **ours
         )
 
-    def beat(self) -> None:
-        """Work is going on. Waiting for a broker counts: a restart would not bring it back."""
-        self._beat = time.monotonic()
-
     def observe(self, outcome: Any) -> None:
         """Count a detector's `Outcome`, with its rejects and skips."""
         scores = outcome.scores
         scored = ~np.isnan(scores["p_value"])
-        self._events.inc(len(scores) - np.count_nonzero(scores["rejected"]))
-        self._flags.inc(np.count_nonzero(scores["flagged"]))
-        self._incidents.inc(np.count_nonzero(scores["opens"]))
+        self._events.inc(len(scores) - int(scores["rejected"].sum()))
+        self._flags.inc(int(scores["flagged"].sum()))
+        self._incidents.inc(int(scores["opens"].sum()))
         self._expected.inc(float(scores["threshold"][scored].sum()))
         self._p_values.add(scores["p_value"][scored])
         for alert in outcome.alerts:
@@ -115,14 +139,11 @@ class Metrics:
         self._partitions.surveys.pop(partition, None)
         self._restore.remove(partition)
 
-    def status(self) -> Status:
-        return Status(list(self._registry.collect()), self._beat, self.ready)
-
 
 def health_families(healthy: bool, ready: bool) -> list[Metric]:
     return [
         GaugeMetricFamily("streamer_healthy", "1 unless the worker is stuck or dead.", healthy),
-        GaugeMetricFamily("streamer_ready", "1 if the worker is scoring.", ready),
+        GaugeMetricFamily("streamer_ready", "1 if the worker is ready.", ready),
     ]
 
 

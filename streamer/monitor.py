@@ -18,7 +18,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from streamer.config.monitoring import MonitoringSettings
 from streamer.errors import StreamerError
-from streamer.metrics import Metrics, Status, health_families
+from streamer.metrics import Status, Vitals, health_families
 
 log = logging.getLogger(__name__)
 SHARE_SECONDS = 0.5
@@ -29,17 +29,17 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 class Monitor:
     """Serves until its `with` block ends. Each sample carries the label `worker`."""
 
-    def __init__(self, settings: MonitoringSettings) -> None:
+    def __init__(self, settings: MonitoringSettings, port_setting: str = "metrics_port") -> None:
         self._stuck_after = settings.stuck_after
         self._workers: dict[int, Callable[[], Status]] = {}
         self._metrics = make_wsgi_app(self)
-        host, port = settings.metrics_host, settings.metrics_port
+        host, port = settings.metrics_host, getattr(settings, port_setting)
         try:
             self._server = (_IPv6Server if ":" in host else _Server)((host, port), _Handler)
         except OSError as error:
             raise StreamerError(
                 f"Cannot serve metrics on {host}:{port}: {error.strerror}. "
-                "Change metrics_host or metrics_port; port 0 picks a free one."
+                f"Change metrics_host or {port_setting}; port 0 picks a free one."
             ) from None
         self._server.set_app(self._answer)
         self.port = self._server.server_port
@@ -53,7 +53,7 @@ class Monitor:
         self._server.shutdown()
         self._server.server_close()
 
-    def watch(self, metrics: Metrics) -> None:
+    def watch(self, metrics: Vitals) -> None:
         """Serve the one worker that runs in this process."""
         self._workers[0] = metrics.status
 
@@ -117,7 +117,7 @@ class Monitor:
         return "200 OK", "ok"
 
 
-def share(metrics: Metrics, pipe: Connection) -> None:
+def share(metrics: Vitals, pipe: Connection) -> None:
     """Keep sending this process's metrics to the `Monitor` that made the pipe."""
 
     def send() -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from streamer.config.files import FileSettings
+from streamer.config.forward import ForwardSettings
 from streamer.config.input import InputSettings
 from streamer.config.model import ModelSettings
 from streamer.config.monitoring import MonitoringSettings
@@ -18,6 +19,7 @@ class Settings(
     OutputSettings,
     ServiceSettings,
     MonitoringSettings,
+    ForwardSettings,
 ):
     def __post_init__(self) -> None:
         # Inheritance alone would run only the first group's checks.

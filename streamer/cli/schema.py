@@ -1,0 +1,16 @@
+"""`streamer schema`"""
+
+import argparse
+import json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "of", choices=["input", "output"], help="Native input events, or published alerts."
+    )
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from streamer.formats.schema import input_schema, output_schema
+
+    print(json.dumps(input_schema() if arguments.of == "input" else output_schema(), indent=2))

@@ -1,0 +1,65 @@
+"""`streamer tail`"""
+
+import argparse
+import fnmatch
+import re
+import sys
+
+from streamer.config.kafka import KafkaSettings
+from streamer.config.sources import add_flags, load
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--since",
+        type=duration,
+        default="1h",
+        metavar="AGE",
+        help="Start with the alerts published in this time: 0s, 90m, 7d or all. Default: 1h.",
+    )
+    parser.add_argument(
+        "--series", default="*", metavar="PATTERN", help="Only keys such as 'db.*'."
+    )
+    parser.add_argument("--pages", action="store_true", help="Only incidents that page.")
+    parser.add_argument("--json", action="store_true", help="Print JSON Lines, not a table.")
+    parser.add_argument(
+        "--follow",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="Wait for new alerts, until Ctrl-C. On by default.",
+    )
+    add_flags(parser, KafkaSettings, "Kafka")
+
+
+def duration(text: str) -> float:
+    if text == "all":
+        return float("inf")
+    if not re.fullmatch(r"\d+(\.\d+)?[smhd]", text):
+        raise argparse.ArgumentTypeError("write a number and a unit (s, m, h, d), or all")
+    return float(text[:-1]) * UNITS[text[-1]]
+
+
+def main(arguments: argparse.Namespace) -> None:
+    from streamer.bus.connection import explained
+    from streamer.bus.follow import Follower
+    from streamer.formats.encoder import json_lines
+    from streamer.report.terminal import ERRORS, AlertPrinter
+
+    settings, printer = load(KafkaSettings, arguments), AlertPrinter()
+    with explained(), Follower(settings, arguments.since) as follower:
+        if arguments.follow:
+            ERRORS.print(f"Following {settings.alerts_topic}. Ctrl-C stops.", style="dim")
+        while arguments.follow or not follower.caught_up:
+            alerts = [
+                alert
+                for alert, _ in sorted(follower.poll(), key=lambda published: published.time)
+                if fnmatch.fnmatchcase(alert.key, arguments.series)
+                and (alert.severity == "page" or not arguments.pages)
+            ]
+            if arguments.json:
+                sys.stdout.buffer.write(json_lines(alerts))
+                sys.stdout.buffer.flush()
+            else:
+                printer.show(alerts)

@@ -1,0 +1,1 @@
+"""Keeping Alertmanager in step with the incidents on the alerts topic."""

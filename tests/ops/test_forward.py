@@ -1,0 +1,180 @@
+"""`streamer forward` between a real broker, a real Alertmanager and a webhook."""
+
+import contextlib
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import msgspec
+import pytest
+
+from streamer.config.fields import build
+from streamer.config.forward import ForwardSettings
+from streamer.errors import StreamerError
+from streamer.forward.alertmanager import Alertmanager
+from tests.broker import free_port
+from tests.ops.alerts import opened, resolved
+from tests.programs import eventually
+from tests.servers import STREAMER, alertmanager, get, running
+
+
+@pytest.fixture
+def webhook():
+    """Keeps the alerts posted to it, and the headers of requests. It answers GET with `status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.alerts += [
+                each | {"receiver": message["receiver"]} for each in message["alerts"]
+            ]
+            self.send_response(200)
+            self.end_headers()
+
+        def do_GET(self):
+            server.requests.append((self.path, self.headers["Authorization"]))
+            self.send_response(server.status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.alerts, server.requests = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+class Rig:
+    def __init__(self, topics, folder, webhook):
+        self.topics, self.folder, self.webhook = topics, folder, webhook
+        self.port, self.metrics_port = free_port(), free_port()
+        topics.create(topics.alerts)
+
+    def alertmanager(self):
+        return alertmanager(self.folder, self.port, self.webhook.url)
+
+    @contextlib.contextmanager
+    def forwarder(self, *flags):
+        ports = [f"--alertmanager-url=http://127.0.0.1:{self.port}"]
+        ports += [f"--forward-metrics-port={self.metrics_port}"]
+        log = self.folder / "forward.log"
+        with running(*STREAMER, "forward", *self.topics.flags, *ports, *flags, log=log) as process:
+            eventually(lambda: self.status("readyz") == 200 or process.poll())
+            assert process.poll() is None, log.read_text()
+            yield process
+
+    def status(self, path):
+        return get(f"http://127.0.0.1:{self.metrics_port}/{path}")[0]
+
+    def publish(self, *alerts, **options):
+        records = [(alert.key.encode(), msgspec.json.encode(alert)) for alert in alerts]
+        self.topics.send(self.topics.alerts, records, **options)
+
+    def notified(self, status):
+        return {
+            each["labels"]["key"]: each for each in self.webhook.alerts if each["status"] == status
+        }
+
+
+@pytest.fixture
+def rig(topics, tmp_path, webhook):
+    return Rig(topics, tmp_path, webhook)
+
+
+def keys(alerts):
+    return {alert["labels"]["key"] for alert in alerts()}
+
+
+def test_a_page_fires_while_open_and_nothing_else_does(rig):
+    now = time.time()
+    labels = {"team": "payments", "k8s.pod": '<a>\n"é"', "severity": "low"}
+    rig.publish(opened("over", now), resolved("over", now), opened("last year", now - 3e7))
+    rig.topics.abort(rig.topics.alerts, msgspec.json.encode(opened("aborted", now)))
+    with rig.alertmanager() as alerts, rig.forwarder():
+        rig.topics.send(rig.topics.alerts, [(b"db", b"not an alert"), (b"db", None)])
+        rig.publish(opened("minor", now, severity="notice"), opened("backfill", now - 3e7))
+        rig.publish(opened("db", now, labels=labels))
+        page = eventually(lambda: rig.notified("firing").get("db"))
+        assert page["receiver"] == "pages"
+        assert (
+            page["labels"]["team"] == "payments" and page["labels"]["k8s_pod"] == labels["k8s.pod"]
+        )
+        assert page["annotations"]["summary"] == "db: ↑ 99, expected 10, p=1e-12"
+        assert keys(alerts) == {"db"}
+
+        rig.publish(resolved("db", now))
+        eventually(lambda: rig.notified("resolved"))
+        assert keys(alerts) == set()
+        assert [each["labels"]["key"] for each in rig.webhook.alerts] == ["db", "db"]
+
+
+def test_a_restart_of_the_forwarder_resolves_only_what_was_resolved(rig):
+    now, days_ago = time.time(), time.time() - 3 * 86400
+    rig.publish(opened("lasts", days_ago), timestamp_ms=int(days_ago * 1000))
+    rig.publish(opened("ends", now))
+    with rig.alertmanager() as alerts:
+        with rig.forwarder() as process:
+            eventually(lambda: rig.notified("firing").keys() == {"lasts", "ends"})
+            process.terminate()
+            assert process.wait() == 0
+        rig.publish(resolved("ends", now), opened("begins", now))
+        assert keys(alerts) == {"lasts", "ends"}
+        with rig.forwarder():
+            assert keys(alerts) == {"lasts", "begins"}
+            eventually(lambda: rig.notified("resolved").keys() == {"ends"})
+    assert [each["labels"]["key"] for each in rig.webhook.alerts].count("lasts") == 1
+
+
+def test_a_restarted_alertmanager_is_told_all_again(rig):
+    now = time.time()
+    rig.publish(opened("lasts", now), opened("ends", now))
+    with contextlib.ExitStack() as first:
+        first.enter_context(rig.alertmanager())
+        with rig.forwarder("--forward-interval=1"):
+            first.close()
+            rig.publish(resolved("ends", now), opened("begins", now))
+            eventually(lambda: rig.status("readyz") == 503)
+            assert rig.status("healthz") == 200
+            with rig.alertmanager() as alerts:
+                eventually(lambda: keys(alerts) == {"lasts", "begins"})
+    log = (rig.folder / "forward.log").read_text()
+    assert "Cannot reach Alertmanager" in log and "Traceback" not in log
+
+
+def test_notices_a_promotion_and_the_hold_of_a_new_level(rig):
+    now = time.time()
+    with rig.alertmanager() as alerts:
+        with rig.forwarder("--forward-notices"):
+            rig.publish(opened("db", now, severity="notice"))
+            assert eventually(lambda: rig.notified("firing"))["db"]["receiver"] == "notices"
+            rig.publish(opened("db", now, opens=False))
+            eventually(lambda: [each["labels"]["severity"] for each in alerts()] == ["page"])
+            rig.publish(resolved("db", now, reason="rebaselined", old_level=100.0, new_level=65.0))
+            summary = "db: the level is 65, and was 100"
+            eventually(lambda: [each["annotations"]["summary"] for each in alerts()] == [summary])
+        with rig.forwarder("--forward-hold=0.001"):
+            assert keys(alerts) == set()
+
+
+@pytest.mark.parametrize("status", [200, 302, 401])
+def test_what_is_not_alertmanager_is_reported_without_the_secret(webhook, caplog, status):
+    webhook.status = status
+    settings = ForwardSettings(alertmanager_authorization="Bearer hunter2")
+    target = Alertmanager(f"{webhook.url}/prefix/", settings, "alerts")
+    target.sync({}, repeat=True)
+    ((path, authorization),) = webhook.requests
+    assert path.startswith("/prefix/api/v2/alerts?") and authorization == "Bearer hunter2"
+    assert not target.in_step and f"answered {status}" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize("url", ["localhost:9093", "http://me:hunter2@localhost", "file:///a", ""])
+def test_a_wrong_address_is_refused_without_quoting_it(url):
+    with pytest.raises(StreamerError, match="alertmanager_url") as caught:
+        build(ForwardSettings, {"alertmanager_url": url})
+    assert "hunter2" not in str(caught.value)
