@@ -1,17 +1,20 @@
 """Work on whole columns, at C speed while their items are as they should be."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Sequence, Sized
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from streamer.events import Batch, Features, Floats, Indices
+from streamer.events import Batch, Features, Floats, Indices, Mask
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_FLOATS = list[float]
+_FLOATS, _INTEGERS = list[float], list[int]
 
 
 def map_or(
@@ -41,11 +44,35 @@ def number(item: Any, *, text: bool = False) -> float:
 
 
 def numbers(column: list[Any], *, text: bool = False) -> Floats:
+    if column and type(column[0]) is int and conforms(column, _INTEGERS):
+        with suppress(struct.error):
+            return _array(column, "q").astype(np.float64)
     try:
         floats = msgspec.convert(column, _FLOATS, strict=not text)
     except ValueError:
         floats = [item if type(item) is float else number(item, text=text) for item in column]
-    return np.fromiter(floats, np.float64, len(floats))
+    return _array(floats, "d")
+
+
+def mask(flags: list[bool]) -> Mask:
+    return _array(flags, "?")
+
+
+def lengths(column: Sequence[Sized]) -> Indices:
+    return _array(list(map(len, column)), "q")
+
+
+def _array(column: list[Any], code: str) -> NDArray[Any]:
+    """Twice as fast as `np.array`."""
+    return np.frombuffer(bytearray(struct.Struct(f"{len(column)}{code}").pack(*column)), code)
+
+
+def conforms(column: Sequence[Any], annotation: Any) -> bool:
+    try:
+        msgspec.convert(column, annotation)
+    except ValueError:
+        return False
+    return True
 
 
 def absent(column: list[Any]) -> bool:
@@ -53,6 +80,9 @@ def absent(column: list[Any]) -> bool:
 
 
 def take(column: Sequence[Item], indices: Indices) -> list[Item]:
+    if len(indices) > 2 * len(column):
+        repeated: list[Item] = np.fromiter(column, object, len(column))[indices].tolist()
+        return repeated
     return [column[index] for index in indices.tolist()]
 
 

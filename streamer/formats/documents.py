@@ -1,10 +1,10 @@
 """JSON and msgpack records to rows, of which only the wanted fields are ever built."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from operator import attrgetter
+from functools import cache
+from itertools import chain, repeat
 from typing import Any
 
 import msgpack
@@ -13,7 +13,7 @@ import numpy as np
 
 from streamer.errors import StreamerError
 from streamer.events import Indices
-from streamer.formats.columns import absent, map_or, take
+from streamer.formats.columns import absent, lengths, map_or, take
 from streamer.formats.encodings import is_msgpack, read_leniently
 from streamer.formats.losses import Fault, Losses, Sieve, shown
 
@@ -46,8 +46,8 @@ class Rows:
 
     def field(self, name: str) -> list[Any]:
         if self.attributes is None:
-            return [struct.get(name) for struct in self.structs]
-        column = list(map(attrgetter(self.attributes[name]), self.structs))
+            return list(map(dict.get, self.structs, repeat(name)))
+        column = _reader(self.attributes[name])(self.structs)
         if self.wrappers and None in column:
             return either(column, self.wrappers.field(name))
         return column
@@ -66,6 +66,13 @@ class Rows:
     def select(self, indices: Indices) -> "Rows":
         wrappers = self.wrappers and self.wrappers.select(indices)
         return Rows(take(self.structs, indices), self.origins[indices], self.attributes, wrappers)
+
+
+@cache
+def _reader(attribute: str) -> Callable[[list[Any]], list[Any]]:
+    """A comprehension takes half the time of `attrgetter`. The name is ours, never a user's."""
+    read: Callable[[list[Any]], list[Any]] = eval(f"lambda rows: [row.{attribute} for row in rows]")
+    return read
 
 
 def _element(item: Any, step: str) -> Any:
@@ -117,7 +124,7 @@ class Documents:
         if list not in set(map(type, parsed)):
             return parsed, None
         arrays = [item if type(item) is list else (item,) for item in parsed]
-        places = np.repeat(np.arange(len(arrays)), list(map(len, arrays)))
+        places = np.repeat(np.arange(len(arrays)), lengths(arrays))
         return list(chain.from_iterable(arrays)), places
 
     def _unwrap(self, outer: Rows, name: str, losses: Losses) -> Rows:
@@ -125,11 +132,11 @@ class Documents:
         if absent(contents):
             return outer
         # An event without the wrapper stands for itself: an empty map that borrows every field.
-        payloads = encode_each(contents, b"{}")
+        payloads = encode_each([{} if content is None else content for content in contents])
         structs, places = self._parse(payloads, outer.origins, losses)
         if places is None:
             return Rows(structs, outer.origins, self.attributes, outer)
-        lent = np.array([*map(len, encode_each(outer.structs, b""))]) - [*map(len, payloads)]
+        lent = lengths(encode_each(outer.structs)) - lengths(payloads)
         sieve = Sieve(outer.origins, losses)
         fault = Fault("too_large", "The wrapper's fields, repeated for each event, pass 64 MiB.")
         sieve.require(lent * np.bincount(places, minlength=len(lent)) <= 2**26, lambda _: fault)
@@ -176,9 +183,6 @@ class Documents:
 _encode = msgspec.msgpack.Encoder().encode
 
 
-def encode_each(column: list[Any], default: bytes) -> list[bytes]:
+def encode_each(column: list[Any]) -> list[bytes]:
     """Each item as JSON or msgpack, whether or not it was left encoded."""
-    encoded = map_or(_encode, column, lambda index, _: msgspec.json.encode(column[index]))
-    if None in column:
-        return [default if a is None else b for a, b in zip(column, encoded, strict=True)]
-    return encoded
+    return map_or(_encode, column, lambda index, _: msgspec.json.encode(column[index]))

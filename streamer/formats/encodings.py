@@ -41,7 +41,7 @@ def _json_too_deep(payload: bytes) -> bool:
     if b"\\" in payload:
         payload = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = payload.translate(None, _JSON_FILLING)
-    if len(marks) <= MAX_NESTING:
+    if marks.count(b"[") + marks.count(b"{") <= MAX_NESTING:
         return False
     outside_text = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     depths = _JSON_STEPS[np.frombuffer(outside_text, np.uint8)].cumsum()

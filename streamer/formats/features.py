@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.config.model import MAX_FEATURES
 from streamer.events import Features, Floats, Mask
-from streamer.formats.columns import absent, map_or, numbers
+from streamer.formats.columns import absent, lengths, map_or, numbers
 from streamer.formats.losses import Fault, Sieve, shown
 
 MAX_NAME_LENGTH = 256
@@ -15,7 +15,7 @@ MAX_NAME_LENGTH = 256
 
 def filled(names: Sequence[tuple[str, ...]], width: int) -> Mask:
     """The cells of the matrix that hold a feature."""
-    return np.arange(width) < np.fromiter(map(len, names), np.int64, len(names))[:, None]
+    return np.arange(width) < lengths(names)[:, None]
 
 
 def spread(names: Sequence[tuple[str, ...]], flat: Floats) -> Features:

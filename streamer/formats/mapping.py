@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 from functools import reduce
-from itertools import chain
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.events import Batch
-from streamer.formats.columns import absent, map_or, numbers, select
+from streamer.formats.columns import absent, conforms, lengths, mask, numbers, select
 from streamer.formats.documents import Documents, Rows, either, encode_each, steps
 from streamer.formats.features import read_features
 from streamer.formats.losses import Fault, Losses, Sieve, shown
@@ -20,6 +20,10 @@ from streamer.formats.paths import Paths
 from streamer.formats.poll import Poll
 from streamer.formats.series import Labels, Memo, read_labels, series_keys, too_long
 from streamer.formats.times import to_seconds
+
+Series = tuple[list[str], Labels | None]  # the keys of a row, and their labels
+_NO_SERIES: Series = ([""], None)
+_TEXTS = list[str]
 
 
 class Mapping:
@@ -36,6 +40,8 @@ class Mapping:
         self._many = len(paths.value) > 1 or paths.value[0].endswith(".*")
         self._feature_names = settings.features
         self._valueless = False
+        name: Any = Annotated[str, Meta(min_length=1, max_length=settings.max_key_length)]
+        self._sound_names = list[name]
         self._series = Memo(self._name_series)
         self._labels = Memo(lambda encoded: read_labels(encoded, settings.max_key_length) or None)
         built = [*paths.key, *paths.timestamp, *paths.features, *self._feature_names, *self.BUILT]
@@ -89,7 +95,7 @@ class Mapping:
             keys = {key: key and self.record_key(key) for key in set(poll.keys)}
             names = [keys[poll.keys[origin]] for origin in rows.origins.tolist()]
         limit = self.settings.max_key_length
-        if all([type(name) is str and 0 < len(name) <= limit for name in names]):  # noqa: C419
+        if conforms(names, self._sound_names):
             return names
         for index, name in enumerate(names):
             if name in (None, "") and not self.paths.metrics:
@@ -114,53 +120,42 @@ class Mapping:
         column = rows.at(self.paths.labels[0]) if self.paths.labels else []
         if absent(column):
             return None
-        return sieve.map(self._labels.__getitem__, encode_each(column, b"null"), None)
+        return sieve.map(self._labels.__getitem__, encode_each(column), None)
 
     def _tags(self, rows: Rows) -> list[bytes]:
         if self.settings.tags:
-            return encode_each(_merged(rows, self.settings.tags), b"null")
+            return encode_each(_merged(rows, self.settings.tags))
         if self.paths.tags:
-            return encode_each(rows.at(self.paths.tags[0]), b"null")
+            return encode_each(rows.at(self.paths.tags[0]))
         return [b"null"] * len(rows.structs)
 
     def _spread(
         self, batch: Batch, values: list[Any], tags: list[bytes], sieve: Sieve
     ) -> tuple[Batch, list[Any], Sieve]:
         """From a row for each name to an event for each series."""
-
-        def no_fields(index: int, _: Exception) -> dict[str, Any]:
+        if self._many and set(map(type, values)) != {dict}:
             detail = f"The field {self.paths.value[0].removesuffix('.*')!r} is not a map of values."
-            sieve.strike(index, Fault("no_value", detail))
-            return {}
-
-        if self._many:
-            values = map_or(_require_map, values, no_fields)
+            maps = mask([type(item) is dict for item in values])
+            sieve.require(maps, lambda _: Fault("no_value", detail))
+            values = [item if type(item) is dict else {} for item in values]
         fields = map(tuple, values) if self._many else [None] * len(values)
         identities = zip(batch.keys, tags, fields, strict=True)
-        series = sieve.map(self._series.__getitem__, identities, ([""], None))
+        series = sieve.map(self._series.__getitem__, identities, _NO_SERIES)
         labels = [found[1] for found in series]
         if batch.labels:
-            labels = [
-                b | a if a and b else a or b for a, b in zip(labels, batch.labels, strict=True)
-            ]
+            labels = list(map(_both, labels, batch.labels))
         if not self._many:
-            return (
-                replace(batch, keys=[found[0][0] for found in series], labels=labels),
-                values,
-                sieve,
-            )
-        if not sieve.kept.all():
-            for index in np.flatnonzero(~sieve.kept).tolist():
-                series[index], values[index] = ([], None), {}
-        places = np.repeat(np.arange(len(values)), list(map(len, values)))
-        keys = list(chain.from_iterable([found[0] for found in series]))
+            keys = [found[0][0] for found in series]
+            return replace(batch, keys=keys, labels=labels), values, sieve
+        for index in np.flatnonzero(~sieve.kept).tolist():
+            series[index], values[index] = ([], None), {}
+        keys = [key for found in series for key in found[0]]
+        places = np.repeat(np.arange(len(values)), lengths(values))
         batch = select(replace(batch, labels=labels), places, keys)
-        values = list(chain.from_iterable(map(dict.values, values)))
+        values = [value for fields in values for value in fields.values()]
         return batch, values, Sieve(sieve.origins[places], sieve.losses)
 
-    def _name_series(
-        self, identity: tuple[str, bytes, tuple[Any, ...] | None]
-    ) -> tuple[list[str], Labels | None]:
+    def _name_series(self, identity: tuple[str, bytes, tuple[Any, ...] | None]) -> Series:
         name, tags, fields = identity
         limit = self.settings.max_key_length
         if len(name) > limit:
@@ -173,14 +168,14 @@ class Mapping:
         return series_keys(names, labels, limit), labels or None
 
 
-def _require_map(item: Any) -> dict[str, Any]:
-    if type(item) is not dict:
-        raise TypeError
-    return item
+def _both(tags: Labels | None, labels: Labels | None) -> Labels | None:
+    return labels | tags if tags and labels else tags or labels
 
 
 def _joined(firsts: list[Any], seconds: list[Any]) -> list[Any]:
     """A missing prefix is left out. Any other flaw is left for the check of keys to find."""
+    if conforms(firsts, _TEXTS) and conforms(seconds, _TEXTS):
+        return [f"{first}_{second}" for first, second in zip(firsts, seconds, strict=True)]
     parts = (str, int)
     return [
         f"{first}_{second}" if type(first) in parts and type(second) in parts else second

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import StreamerError
 from streamer.events import Batch, Indices
-from streamer.formats.columns import select
+from streamer.formats.columns import lengths, select
 from streamer.formats.features import filled, spread
 
 VERSION = 1
@@ -66,7 +66,7 @@ def unpack(payloads: Sequence[bytes]) -> Batch:
         features,
         labels,
         kinds,
-        np.repeat(np.arange(len(parts)), [len(part.keys) for part in parts]),
+        np.repeat(np.arange(len(parts)), lengths([part.keys for part in parts])),
     )
 
 

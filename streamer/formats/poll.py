@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from streamer.events import Floats, Indices
-from streamer.formats.columns import take
+from streamer.formats.columns import conforms, mask, numbers, take
 from streamer.formats.encodings import MAX_NESTING, too_deep
 from streamer.formats.losses import Fault, Losses, Sieve, shown
 from streamer.formats.times import plausible
+
+_SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]  # too short to pass a limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +27,7 @@ class Poll:
     ) -> tuple[Sequence[bytes], Indices]:
         """The payloads that are fit to parse, and their places."""
         payloads, origins = self.payloads, np.arange(len(self.payloads))
-        harmless = min(max_bytes, MAX_NESTING)
-        suspects = [payload for payload in payloads if payload is None or len(payload) > harmless]
-        if not suspects:
+        if max_bytes >= MAX_NESTING and conforms(payloads, _SHORT):
             return payloads, origins
         sieve = Sieve(origins, losses)
         for index, payload in enumerate(payloads):
@@ -37,7 +38,7 @@ class Poll:
                     f"The record has {len(payload):,} bytes. max_record_bytes is {max_bytes:,}."
                 )
                 sieve.strike(index, Fault("too_large", detail))
-            elif too_deep(payload):
+            elif len(payload) > MAX_NESTING and too_deep(payload):
                 detail = f"The record is nested more than {MAX_NESTING} deep."
                 sieve.strike(index, Fault("too_deep", detail))
         origins = origins[sieve.kept]
@@ -47,8 +48,8 @@ class Poll:
         """Give the record's time to events without a stamp, and reject absurd times."""
         if plausible(times).all():
             return
-        unstamped = np.array([stamp is None for stamp in stamps])
-        record_times = np.array(self.times_ms, np.float64)[sieve.origins]
+        unstamped = mask([stamp is None for stamp in stamps])
+        record_times = numbers(list(self.times_ms))[sieve.origins]
         times[unstamped] = np.where(record_times < 0, np.nan, record_times / 1e3)[unstamped]
 
         def fault(index: int) -> Fault:

@@ -1,13 +1,14 @@
 """The spellings of a time, to epoch seconds. What is no time becomes NaN."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import numpy as np
 
 from streamer.events import Floats, Mask
-from streamer.formats.columns import number, numbers
+from streamer.formats.columns import conforms, number, numbers
 
 EARLIEST = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
 LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
@@ -47,15 +48,34 @@ def from_iso(text: str, zone: tzinfo) -> float:
 def to_seconds(column: list[Any], zone: tzinfo, unit: str = "auto") -> Floats:
     """Any mix of epoch numbers, their text, ISO 8601 and msgpack timestamps."""
     first = type(column[0]) if column else None
-    if first in (str, datetime) and set(map(type, column)) == {first}:
+    if first is datetime and set(map(type, column)) == {datetime}:
+        return numbers(_from_moments(column))
+    if first is str and conforms(column, list[str]):
         distinct = list(set(column))  # a scrape stamps all its points alike
-        seconds = dict(zip(distinct, _each(distinct, zone, unit).tolist(), strict=True))
-        return np.fromiter(map(seconds.__getitem__, column), np.float64, len(column))
+        seconds = dict(zip(distinct, _from_texts(distinct, zone, unit), strict=True))
+        return numbers([seconds[text] for text in column])
     times = from_epoch(numbers(column), unit)
     others = np.flatnonzero(np.isnan(times)).tolist()
     if others:
         times[others] = _each([column[index] for index in others], zone, unit)
     return times
+
+
+def _from_moments(moments: list[datetime]) -> list[float]:
+    times, last, seconds = [], None, 0.0
+    for moment in moments:
+        if moment != last:  # far quicker to ask than to convert
+            last, seconds = moment, moment.timestamp()
+        times.append(seconds)
+    return times
+
+
+def _from_texts(texts: list[str], zone: tzinfo, unit: str) -> list[float]:
+    with suppress(ValueError):
+        moments = list(map(datetime.fromisoformat, texts))
+        if all(moment.tzinfo for moment in moments):
+            return list(map(datetime.timestamp, moments))
+    return list(_each(texts, zone, unit).tolist())
 
 
 def _each(column: list[Any], zone: tzinfo, unit: str) -> Floats:

@@ -40,7 +40,7 @@ class Connect(Mapping):
         rows = super().rows(poll, losses)
         schemas = rows.wrappers.field("schema") if rows.wrappers else []
         if not absent(schemas):
-            found = list(map(self._disguised.__getitem__, encode_each(schemas, b"null")))
+            found = list(map(self._disguised.__getitem__, encode_each(schemas)))
             for struct, fields in zip(rows.structs, found, strict=True) if any(found) else ():
                 for attribute, path, schema in fields:
                     setattr(struct, attribute, _plain(getattr(struct, attribute), path, schema))

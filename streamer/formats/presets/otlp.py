@@ -9,7 +9,7 @@ import numpy as np
 from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
-from streamer.formats.columns import numbers, select
+from streamer.formats.columns import mask, numbers, select
 from streamer.formats.encodings import too_deep
 from streamer.formats.losses import Fault, Losses, Sieve
 from streamer.formats.poll import Poll
@@ -25,6 +25,7 @@ from streamer.formats.times import from_epoch
 CUMULATIVE = (2, "AGGREGATION_TEMPORALITY_CUMULATIVE")
 NO_RECORDED_VALUE = 1
 UNSCORED = {"histogram": "histogram", "exponential_histogram": "histogram", "summary": "summary"}
+_NO_SERIES: tuple[str, Labels | None] = ("", None)
 Identity = tuple[str, bytes, Attributes]  # the metric's name, the resource's labels, its own
 
 
@@ -50,11 +51,11 @@ class Otlp:
         origins, kinds, counts = np.array(runs, np.int64).reshape(-1, 3).T
         sieve = Sieve(np.repeat(origins, counts), losses)
 
-        flags = np.array([point.flags & NO_RECORDED_VALUE for point in points])
-        sieve.require(flags == 0, lambda _: "not_a_number")
+        recorded = mask([not point.flags & NO_RECORDED_VALUE for point in points])
+        sieve.require(recorded, lambda _: "not_a_number")
         values = numbers([p.as_double or p.as_int or _zero(p) for p in points], text=True)
         sieve.require(np.isfinite(values), lambda _: "not_a_number")
-        series = sieve.map(self._series.__getitem__, identities, ("", None))
+        series = sieve.map(self._series.__getitem__, identities, _NO_SERIES)
         stamps = [point.time_unix_nano or None for point in points]
         times = from_epoch(numbers(stamps, text=True), "ns")
         poll.check_times(times, stamps, sieve)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.events import Kind
+from streamer.events import Kind, Mask
+from streamer.formats.columns import absent, mask
 from streamer.formats.documents import Rows, either
 from streamer.formats.losses import Fault, Sieve
 from streamer.formats.mapping import Mapping
@@ -26,8 +27,9 @@ class Vector(Mapping):
     def values(self, rows: Rows, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
         if self.settings.value:
             return super().values(rows, sieve)
-        gauges, counters = (_there(rows.field(name)) for name in ("gauge", "counter"))
-        incremental = np.array([kind == "incremental" for kind in rows.field("kind")], np.bool_)
+        gauge, counter = rows.field("gauge"), rows.field("counter")
+        gauges, counters = _there(gauge), _there(counter)
+        incremental = mask([kind == "incremental" for kind in rows.field("kind")])
         # An incremental counter is a count per interval. Such a gauge is a step, not a level.
         sieve.require(~(gauges & incremental), lambda _: "incremental_gauge")
         if not (gauges | counters).all():
@@ -36,7 +38,7 @@ class Vector(Mapping):
                     sieve.strike(index, reason)
             fault = Fault("no_value", "The event has none of Vector's metric types.")
             sieve.require(gauges | counters, lambda _: fault)
-        typed = either(rows.field("gauge"), rows.field("counter"))
+        typed = either(gauge, counter)
         values = [item.get("value") if type(item) is dict else None for item in typed]
         kinds = np.where(counters & ~incremental, Kind.COUNTER, Kind.GAUGE).astype(np.int8)
         return values, kinds
@@ -45,5 +47,7 @@ class Vector(Mapping):
         return "not_a_number"  # JSON has no NaN, so null stands for it
 
 
-def _there(column: list[Any]) -> NDArray[np.bool_]:
-    return np.array([item is not None for item in column], np.bool_)
+def _there(column: list[Any]) -> Mask:
+    if absent(column) or all(column):
+        return np.full(len(column), any(column))
+    return mask([item is not None for item in column])
