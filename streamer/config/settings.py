@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
 from streamer.config.forward import ForwardSettings
 from streamer.config.input import InputSettings
-from streamer.config.model import ModelSettings
 from streamer.config.monitoring import MonitoringSettings
 from streamer.config.output import OutputSettings
 from streamer.config.service import ServiceSettings
@@ -13,7 +13,7 @@ from streamer.config.service import ServiceSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(
-    ModelSettings,
+    DetectorSettings,
     InputSettings,
     FileSettings,
     OutputSettings,

@@ -1,0 +1,82 @@
+"""What a detector hands back."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.config.model import ModelSettings
+from streamer.events import SCORE, Alert, Floats, Indices, Records, Reject
+
+
+@dataclass(slots=True)
+class Outcome:
+    alerts: list[Alert] = field(default_factory=list)
+    rejects: list[Reject] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # events that gave no point, by reason
+    changed: bool = False  # whether a replay must repeat the call
+    # The points that were scored: a counter's are rates, and a counted key's are buckets.
+    keys: list[str] = field(default_factory=list)
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    values: Floats = field(default_factory=lambda: np.zeros(0))
+    scores: Records = field(default_factory=lambda: np.zeros(0, SCORE))
+    # The place in the batch of the event that yielded each point, or -1 for a tick.
+    indices: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+
+
+class Scores:
+    """An array for each field of `SCORE`, such as `p_value`, with one entry per event."""
+
+    __slots__ = ("records", "rejects")
+
+    def __init__(self, records: Records, rejects: list[Reject]) -> None:
+        self.records = records
+        self.rejects = rejects
+
+    def __getattr__(self, name: str) -> NDArray[Any]:
+        if name not in FIELDS:
+            raise AttributeError(f"Scores have no {name!r}. They have {', '.join(FIELDS)}.")
+        return self.records[name]
+
+    def __dir__(self) -> list[str]:
+        return [*FIELDS, *self.__slots__]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __repr__(self) -> str:
+        flagged = np.count_nonzero(self.flagged)
+        return f"<Scores of {len(self)} events: {flagged} flagged, {len(self.rejects)} rejected>"
+
+
+FIELDS = dict.fromkeys(SCORE.names or ())
+
+
+class Census(NamedTuple):
+    warming: int
+    ready: int
+    evicted: int  # since the first event
+    open_incidents: int  # silences included
+    expected_false_flags_per_day: float
+    expected_false_pages_per_day: float
+
+
+class Window(NamedTuple):
+    """The points that a series has learned, oldest first."""
+
+    points: Floats  # rows of the transformed value, then the features
+    features: tuple[str, ...]
+    derived: tuple[str, ...]  # those of the features that come from the time
+    settings: ModelSettings  # after the series' rule
+
+
+class Reading(NamedTuple):
+    """The latest point of a watched series."""
+
+    value: float
+    expected: float
+    lower: float
+    upper: float
+    p_value: float

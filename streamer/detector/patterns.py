@@ -1,0 +1,33 @@
+"""Key patterns, in which only `*` and `?` are special, since keys hold brackets and quotes."""
+
+import fnmatch
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
+
+
+class Patterns:
+    """An ordered list of choices, each with its patterns."""
+
+    def __init__(self, choices: Sequence[Sequence[str]]) -> None:
+        self._choices = [re.compile("|".join(map(_translate, patterns))) for patterns in choices]
+        # Ignored keys are kept nowhere else, and come back in every batch.
+        self.first = lru_cache(maxsize=1 << 16)(self._first)
+
+    def _first(self, key: str) -> int | None:
+        """The first choice that matches the whole key, or its name without the labels."""
+        name = key.partition("{")[0]
+        for index, choice in enumerate(self._choices):
+            if choice.match(key) or choice.match(name):
+                return index
+        return None
+
+
+def is_named_as_counter(key: str) -> bool:
+    return key.partition("{")[0].endswith(COUNTER_SUFFIXES)
+
+
+def _translate(pattern: str) -> str:
+    return fnmatch.translate(pattern.replace("[", "[[]"))
