@@ -2,40 +2,43 @@
 
 import math
 
+import numpy as np
+
 from streamer.events import Floats
 from streamer.jit import kernel
 
-STRIDE = 32
-
 
 @kernel
-def rank(ordered: Floats, value: float) -> int:
-    """How many values are less than this one."""
-    low, high = 0, len(ordered)
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
-    return low
+def ranks(ordered: Floats, first: float, second: float) -> tuple[int, int]:
+    """How many of one or more values are less than each of these.
+
+    With many series the time goes on waiting for memory, so two bisections wait together.
+    """
+    one, other, size = 0, 0, len(ordered)
+    while size > 1:
+        half = size >> 1
+        one += half * (ordered[one + half - 1] < first)
+        other += half * (ordered[other + half - 1] < second)
+        size -= half
+    return one + (ordered[one] < first), other + (ordered[other] < second)
 
 
 @kernel
 def replace(ordered: Floats, old: float, new: float) -> None:
     """Swap a value for another, keeping the order. If `old` is NaN, fill the spare last place."""
+    if math.isnan(old):
+        old = ordered[-1] = math.inf
     if old == new:
         return
-    hole = len(ordered) - 1
-    place = rank(ordered[:hole], new)
-    if not math.isnan(old):
-        hole = rank(ordered, old)
-        place = rank(ordered, new) - (old < new)
-    if hole < place:
-        source, target = ordered[hole + 1 : place + 1], ordered[hole:place]
-        for index in range(len(source)):
-            target[index] = source[index]
+    hole, place = ranks(ordered, old, new)
+    # Unsigned indices spare the check for negative ones, which lets the moves use SIMD.
+    if old < new:
+        place -= 1
+        for index in range(hole, place):
+            ordered[np.uint64(index)] = ordered[np.uint64(index + 1)]
     else:
-        source, target = ordered[place:hole], ordered[place + 1 : hole + 1]
-        for index in range(len(source) - 1, -1, -1):
-            target[index] = source[index]
+        for index in range(hole - place):
+            ordered[np.uint64(hole - index)] = ordered[np.uint64(hole - index - 1)]
     ordered[place] = new
 
 
