@@ -25,7 +25,7 @@ def probation(rows: int) -> int:
 def runs(labels: Mask) -> Indices:
     """The ranges of consecutive labelled rows."""
     edges = np.flatnonzero(np.diff(labels, prepend=False, append=False))
-    return edges.reshape(-1, 2) - np.array([0, 1])
+    return np.column_stack([edges[::2], edges[1::2] - 1])
 
 
 def nab_score(series: Iterable[tuple[Mask, Indices]]) -> float:

@@ -68,7 +68,8 @@ def test_each_kind_gives_the_same_events_whatever_its_ending(load, small_blocks,
 
 
 def test_bad_lines_are_skipped_by_number(load):
-    content = b'ue": 1}\n\n{"value": 2}\n{"value": null}\n{"value": NaN}\n{"key": "\xff", "value": 1}\n{"value": 3}'
+    content = b'ue": 1}\n\n{"value": 2}\n{"value": null}\n{"value": NaN}\n'
+    content += b'{"key": "\xff", "value": 1}\n{"value": 3}'
     found = load(content, "cpu.jsonl")
     assert (found.keys, found.values, found.lines) == (["cpu"] * 2, [2, 3], [3, 7])
     assert [line for line, _ in found.rejects] == [1, 4, 5, 6]

@@ -162,7 +162,7 @@ def _find_format(sample: list[str], lines: Indices) -> str | None:
         return "usual"
     if SPREADSHEET_DAYS[0] <= np.nanmin(numbers) and np.nanmax(numbers) < SPREADSHEET_DAYS[1]:
         raise StreamerError(
-            f"Line {lines[sample.index(texts[0])]} has the time {quoted(texts[0])}, which may count "
-            "a spreadsheet's days, or seconds. Pass --time-format excel, or --time-format epoch."
+            f"Line {lines[sample.index(texts[0])]} has the time {quoted(texts[0])}, which may "
+            "count a spreadsheet's days, or seconds. Pass --time-format excel, or epoch."
         )
     return "epoch"

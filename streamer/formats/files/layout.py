@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from streamer.config.detector import DERIVED
 from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.formats.files.header import fold
@@ -13,30 +14,22 @@ from streamer.formats.files.rows import Rows, quoted, tidy
 from streamer.formats.files.spellings import is_time
 
 # Folded names, the likeliest first.
-TIMES = (
-    "timestamp",
-    "time_stamp",
-    "datetime",
-    "date_time",
-    "ts",
-    "time",
-    "date",
-    "ds",
-    "epoch",
-    "t",
-)
+TIMES = ("timestamp", "time_stamp", "datetime", "date_time", "ts", "time", "date", "ds", "epoch")
 VALUES = ("value", "val", "metric_value")
-NAMES = ("key", "series", "series_id", "unique_id", "metric", "metric_name", "name", "measurement")
-NAMES += ("field", "variable", "item_id")
-TAGS = ("host", "hostname", "server", "instance", "node", "pod", "service", "sensor", "device")
-TAGS += ("machine", "station", "user", "person", "symbol", "ticker", "endpoint")
+NAMES = (
+    *("key", "series", "series_id", "unique_id", "metric", "metric_name", "name", "measurement"),
+    *("field", "variable", "item_id"),
+)
+TAGS = (
+    *("host", "hostname", "server", "instance", "node", "pod", "service", "sensor", "device"),
+    *("machine", "station", "user", "person", "symbol", "ticker", "endpoint"),
+)
 TRUTHS = ("label", "is_anomaly", "anomaly", "is_outlier", "outlier", "anomalous", "ground_truth")
 ASIDES = re.compile(
     r"|index|idx|row|no|unnamed_\d+|index_level_\d+|(note|comment|remark|unit)s?|description"
     rf"|message|status|labels|{'|'.join(TRUTHS)}"
 )
 IDS = re.compile(r"(.*_)?id")
-DERIVED = ("hour", "weekday")
 NONE = "none"  # for --key and --timestamp
 SAMPLE = 200  # rows that show what a column holds
 
@@ -107,7 +100,7 @@ def expected_names(settings: Settings) -> set[str]:
 def find_layout(rows: Rows, settings: Settings, truths: Sequence[str]) -> Layout:
     """`truths` are names for a column of labels. Events that are only counted need no value."""
     columns = [Column(place, name, rows) for place, name in enumerate(rows.names)]
-    free, counting = list(columns), False
+    free = list(columns)
 
     def take(chosen: Iterable[Column]) -> list[Column]:
         chosen = list(chosen)
@@ -128,7 +121,7 @@ def find_layout(rows: Rows, settings: Settings, truths: Sequence[str]) -> Layout
     features = take(_require(columns, name, "--features") for name in supplied)
     truth = take(_named(free, truths)[:1])
     if settings.timestamp is None:
-        times = take(_find_times(free, alone=len(columns) == 1 and not counting))
+        times = take(_find_times(free, alone=len(columns) == 1 and not settings.bucket))
     if not times and len(supplied) < len(settings.features):
         raise StreamerError(
             "hour and weekday come from the time. Name its column with --timestamp."
@@ -139,19 +132,22 @@ def find_layout(rows: Rows, settings: Settings, truths: Sequence[str]) -> Layout
     if settings.key is None and not tags:
         keys, tags = _find_keys(free, times, numbers_too=bool(values))
         take(keys + tags)
-    if not values and not counting:
+    if not values and not settings.bucket:
         values = take(c for c in free if c.numeric and not IDS.fullmatch(c.folded))
-        if not values:
+        if not values and not settings.counting:
             raise StreamerError(
                 f"No column holds numbers. {_list(columns)} Name one with --value, or pass the "
                 "--format of a topic dump."
             )
         _refuse_twins(values)
     return Layout(
-        *([column.place for column in group] for group in (times, keys, tags, values)),
+        times=_places(times),
+        keys=_places(keys),
+        tags=_places(tags),
+        values=_places(values),
         features={name: column.place for name, column in zip(supplied, features, strict=True)},
         truth=truth[0].place if truth else None,
-        unused=[column.place for column in free],
+        unused=_places(free),
         suspects=[
             column.place
             for column in free
@@ -159,6 +155,10 @@ def find_layout(rows: Rows, settings: Settings, truths: Sequence[str]) -> Layout
             if len(set(column.texts)) == 1
         ],
     )
+
+
+def _places(columns: list[Column]) -> list[int]:
+    return [column.place for column in columns]
 
 
 def _named(columns: list[Column], names: Iterable[str]) -> list[Column]:
@@ -179,7 +179,7 @@ def _list(columns: list[Column]) -> str:
 
 
 def _refuse_twins(columns: list[Column], *, same: bool = False) -> None:
-    seen = set()
+    seen: set[str] = set()
     for column in columns:
         if column.name in seen or (same and seen):
             raise StreamerError(f"Two columns are named {quoted(column.name)}. Rename one.")
@@ -194,7 +194,7 @@ def _find_times(free: list[Column], *, alone: bool) -> list[Column]:
         return days + clocks
     if named := _named(dated, TIMES):
         return named[:1]
-    timelike = re.compile(r"(^|_)(time|timestamp|date|ts|epoch|at)($|_)|^1?$")
+    timelike = re.compile(r"(^|_)(time|timestamp|date|ts|t|epoch|at)($|_)|^1?$")
     epochs = [column for column in free if timelike.search(column.folded) and column.epochs]
     found = dated or _named(epochs, TIMES)[:1] or epochs or _named(free, TIMES)[:1]
     if len(found) > 1:

@@ -1,6 +1,7 @@
 """What every kind of table is read into, before its columns get their meaning."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from streamer.errors import StreamerError
 from streamer.events import Floats, Indices, Reject
 
-Cells = pa.Array
+Cells: TypeAlias = pa.Array
 
 
 @dataclass(frozen=True)

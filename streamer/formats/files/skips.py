@@ -42,6 +42,9 @@ class Skips:
                 f"{self._shown}: no row can be scored. "
                 f"Line {self._first.origin}: {_sentence(self._first.detail)}"
             )
+        self.tell()
+
+    def tell(self) -> None:
         for reason, stretches in self._lines.items():
             if self.counts[reason] > TOLD and not self._tell_all:
                 lines = ", ".join(f"{a}-{b}" if a < b else str(a) for a, b in stretches[:LISTED])

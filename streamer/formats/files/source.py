@@ -7,7 +7,7 @@ import select
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -125,3 +125,14 @@ def opened(
 def shown(path: Path) -> str:
     name = "standard input" if path == STANDARD_INPUT else str(path)
     return name if name.isprintable() else repr(name)
+
+
+def total_size(paths: Sequence[Path]) -> int | None:
+    """In bytes, or None if any is a pipe. Refuses at once what would fail later."""
+    for path in paths:
+        if path != STANDARD_INPUT and (path.is_dir() or not path.exists()):
+            cause = (
+                "it is a folder. Name the files in it" if path.is_dir() else "there is no such file"
+            )
+            raise StreamerError(f"Cannot read {shown(path)}: {cause}.")
+    return sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None

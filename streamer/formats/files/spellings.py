@@ -40,7 +40,7 @@ def is_time(cell: str) -> bool:
 
 @lru_cache(maxsize=1 << 16)
 def read_day(text: str, order: str) -> float:
-    """Seconds from the epoch to its midnight, or NaN. `order` serves where the text leaves it open."""
+    """Its midnight in epoch seconds, or NaN. `order` serves where the text leaves it open."""
     text = _FILLING.sub(" ", text.lower()).strip(" ,:")
     words = re.split(r"[\s,./-]+", text)
     if re.fullmatch(r"\d{8}", text):

@@ -89,10 +89,11 @@ class Table:
         for place, column in zip(layout.features.values(), supplied.T, strict=True):
             sieve.require(np.isfinite(column), lambda row, p=place: self._no_number(rows, row, p))  # type: ignore[misc]
         if not layout.values:  # the rows themselves are counted
-            values = np.ones((len(rows), 1))
-        for row, column in np.argwhere(sieve.kept[:, None] & ~np.isfinite(values)).tolist():
+            values = np.full((len(rows), 1), np.nan)
+        usable = np.isfinite(values) | self._settings.counting
+        for row, column in np.argwhere(sieve.kept[:, None] & ~usable).tolist():
             losses.reject(rows.lines[row], self._no_number(rows, row, layout.values[column]))
-        which, columns = np.nonzero(sieve.kept[:, None] & np.isfinite(values))
+        which, columns = np.nonzero(sieve.kept[:, None] & usable)
         features = Features([tuple(layout.features)] * len(which), supplied[which])
         batch = Batch(
             names[series[which], columns].tolist(),

@@ -1,0 +1,146 @@
+"""`streamer score`: the service's engine, on files or a pipe."""
+
+import argparse
+import logging
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamer.config.detector import DetectorSettings
+from streamer.config.files import FileSettings
+from streamer.config.input import InputSettings
+from streamer.config.settings import Settings
+from streamer.config.sources import add_flags, load
+from streamer.errors import StreamerError
+
+if TYPE_CHECKING:
+    from streamer.detector import Outcome
+    from streamer.events import Alert, Batch
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE... [options]"
+    parser.add_argument(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines, Parquet or a topic dump, gzipped or not. - is standard input.",
+    )
+    parser.add_argument("--report", type=Path, metavar="FILE", help="Also write an HTML report.")
+    parser.add_argument(
+        "--compare",
+        metavar="MODELS",
+        help="Show these models side by side in the report, as in poisson,z,z+log.",
+    )
+    parser.add_argument("--list-skipped", action="store_true", help="Log every skipped row.")
+    add_flags(parser, InputSettings, "columns and fields")
+    add_flags(parser, FileSettings, "files")
+    add_flags(parser, DetectorSettings, "detector")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    started, settings = time.perf_counter(), load(Settings, arguments)
+    paths: list[Path] = arguments.files
+    if arguments.compare and not arguments.report:
+        raise StreamerError("--compare shows models in a report. Add --report FILE.")
+
+    from streamer.detector import Detector
+    from streamer.formats.files import names
+    from streamer.formats.files.source import shown, total_size
+    from streamer.report.terminal import progress, summary
+
+    size, detector, report = total_size(paths), Detector(settings), None
+    if arguments.report:
+        from streamer.report.page import Report
+
+        _check_writable(arguments.report, paths)
+        compare = arguments.compare.split(",") if arguments.compare else []
+        report = Report(detector, title=", ".join(map(shown, paths)), compare=compare)
+    run, failures = Run(report.feed if report else detector.feed, arguments.list_skipped), 0
+    with progress("Scoring", size) as advance:
+        for path, name in zip(paths, names(paths) if len(paths) > 1 else [None], strict=True):
+            try:
+                run.score(path, name, settings, advance)
+            except StreamerError as error:
+                if len(paths) == 1:
+                    raise
+                log.error("%s", error)
+                failures += 1
+    run.publish(last := detector.finish())
+    if run.events:
+        census = detector.census()
+        summary(
+            events=run.events,
+            series=census.warming + census.ready + census.evicted,
+            flagged=run.flagged,
+            incidents=run.incidents,
+            seconds=time.perf_counter() - started,
+            skipped=run.skipped,
+        )
+    if run.events and report:
+        report.add(last)
+        report.write(arguments.report, skipped=run.skipped)
+    if failures:
+        raise StreamerError(f"{failures} of {len(paths)} files failed, as told above.")
+    if not run.events:
+        raise StreamerError("There is nothing to score: the input has no events.")
+
+
+class Run:
+    """Feeds files to a detector, prints its alerts and keeps count."""
+
+    def __init__(self, feed: Callable[["Batch"], "Outcome"], list_skipped: bool) -> None:
+        from streamer.report.terminal import AlertPrinter
+
+        self._feed, self._list_skipped = feed, list_skipped
+        self._show = AlertPrinter().show if sys.stdout.isatty() else _write_lines
+        self.events = self.flagged = self.incidents = 0
+        self.skipped: Counter[str] = Counter()
+
+    def score(
+        self, path: Path, name: str | None, settings: Settings, advance: Callable[[float], None]
+    ) -> None:
+        from streamer.formats.files import read
+        from streamer.formats.files.skips import Skips
+        from streamer.formats.files.source import shown
+
+        skips, before = Skips(shown(path), tell_all=self._list_skipped), self.events
+        for batch, rejects, skipped in read(path, settings, name=name, advance=advance):
+            skips.add(rejects, skipped)
+            if len(batch):
+                self.publish(outcome := self._feed(batch))
+                skips.add(outcome.rejects, outcome.skipped)
+                self.events += len(batch) - len(outcome.rejects)
+        self.skipped += skips.counts
+        skips.close(self.events - before)
+
+    def publish(self, outcome: "Outcome") -> None:
+        self._show(outcome.alerts)
+        self.flagged += int(outcome.scores["flagged"].sum())
+        self.incidents += int(outcome.scores["opens"].sum())
+
+
+def _write_lines(alerts: Sequence["Alert"]) -> None:
+    from streamer.formats.encoder import json_lines
+
+    sys.stdout.buffer.write(json_lines(alerts))
+    sys.stdout.buffer.flush()
+
+
+def _check_writable(report: Path, inputs: Sequence[Path]) -> None:
+    """Now, and not after an hour's work."""
+    if report.is_file() and report.stat().st_size:
+        is_input = any(path.exists() and report.samefile(path) for path in inputs)
+        # `--report *.csv` would cost the first file.
+        if is_input or report.suffix.lower() not in (".html", ".htm"):
+            raise StreamerError(f"The report would overwrite {report}. Name a new .html file.")
+    place = report if report.exists() else report.parent
+    if report.is_dir() or not (report.parent.is_dir() and os.access(place, os.W_OK)):
+        raise StreamerError(f"Cannot write the report {report}. Name a file in a writable folder.")
