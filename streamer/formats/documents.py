@@ -17,6 +17,15 @@ from streamer.formats.columns import absent, lengths, map_or, take
 from streamer.formats.encodings import is_msgpack, read_leniently
 from streamer.formats.losses import Fault, Losses, Sieve, shown
 
+MAX_EVENTS = 250_000  # in one record
+
+
+def capped(events: list[Any], origin: int, losses: Losses) -> list[Any]:
+    if len(events) <= MAX_EVENTS:
+        return events
+    losses.reject(origin, Fault("too_large", f"The record has more than {MAX_EVENTS:,} events."))
+    return []
+
 
 def steps(path: str) -> list[str]:
     """`a.b` is the field b of a, and `a\\.b` is one field."""
@@ -123,7 +132,10 @@ class Documents:
         )
         if list not in set(map(type, parsed)):
             return parsed, None
-        arrays = [item if type(item) is list else (item,) for item in parsed]
+        arrays = [
+            capped(item, origin, losses) if type(item) is list else (item,)
+            for item, origin in zip(parsed, origins.tolist(), strict=True)
+        ]
         places = np.repeat(np.arange(len(arrays)), lengths(arrays))
         return list(chain.from_iterable(arrays)), places
 
@@ -160,7 +172,7 @@ class Documents:
             losses.reject(origin, Fault("malformed", detail))
             return []
         structs = []
-        for event in document if type(document) is list else [document]:
+        for event in capped(document, origin, losses) if type(document) is list else [document]:
             try:
                 structs.append(self._mend(event))
             except Fault as fault:

@@ -1,7 +1,6 @@
-"""A topic that was saved to a file, back to its records."""
+"""A topic that was saved to a binary file, back to its records."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import Protocol
 
 import msgpack
@@ -19,11 +18,10 @@ class Stream(Protocol):
     def peek(self, size: int, /) -> bytes: ...
     def read(self, size: int, /) -> bytes: ...
     def read1(self, size: int, /) -> bytes: ...
-    def readline(self, size: int, /) -> bytes: ...
 
 
 def records(stream: Stream, settings: InputSettings) -> Iterator[tuple[int, bytes]]:
-    """Each payload with its line or, in a binary file, its place, counted from 1.
+    """Each payload with its place, counted from 1.
 
     A payload that is too large or cut short comes as far as the decoder needs to reject it.
     """
@@ -32,20 +30,7 @@ def records(stream: Stream, settings: InputSettings) -> Iterator[tuple[int, byte
         return enumerate(_sized(stream, limit), 1)
     if is_msgpack(head):
         return enumerate(_msgpack(stream, limit), 1)
-    if settings.format == "otlp" and head == b"\n":
-        return enumerate(_protobuf(stream, limit), 1)
-    return _lines(stream, limit)
-
-
-def _lines(stream: Stream, limit: int) -> Iterator[tuple[int, bytes]]:
-    for number in count(1):
-        line = rest = stream.readline(limit + len(b"\r\n"))
-        if not line:
-            return
-        while rest and not rest.endswith(b"\n"):
-            rest = stream.readline(CHUNK)
-        if not line.isspace():
-            yield number, line.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\n").removesuffix(b"\r")
+    return enumerate(_protobuf(stream, limit), 1)
 
 
 def _sized(stream: Stream, limit: int) -> Iterator[bytes]:

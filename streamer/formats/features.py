@@ -1,6 +1,6 @@
 """Maps of features to a matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from streamer.config.model import MAX_FEATURES
 from streamer.events import Features, Floats, Mask
 from streamer.formats.columns import absent, lengths, map_or, numbers
-from streamer.formats.losses import Fault, Sieve, shown
+from streamer.formats.losses import Fault, Losses, Sieve, shown
 
 MAX_NAME_LENGTH = 256
 
@@ -26,10 +26,24 @@ def spread(names: Sequence[tuple[str, ...]], flat: Floats) -> Features:
     return Features(names, values)
 
 
-def read_features(maps: list[Any], sieve: Sieve, *, text: bool) -> Features | None:
+def read_features(
+    maps: list[Any], sieve: Sieve, needed: Collection[str] | None, *, text: bool
+) -> Features | None:
+    """If the `needed` ones are known, a flaw in another does not cost the event."""
     if absent(maps):
         return None
+    if needed is not None:
+        trial = Sieve(sieve.origins, Losses())
+        features = _read(maps, trial, text)
+        if trial.kept.all():
+            return features
+        for index in np.flatnonzero(~trial.kept).tolist():
+            found = maps[index] if type(maps[index]) is dict else {}
+            maps[index] = {name: found[name] for name in needed if name in found}
+    return _read(maps, sieve, text)
 
+
+def _read(maps: list[Any], sieve: Sieve, text: bool) -> Features | None:
     def strike(index: int, detail: str) -> tuple[()]:
         sieve.strike(index, Fault("bad_feature", detail))
         return ()

@@ -17,6 +17,7 @@ CURES = {
     "too_large": "Raise max_record_bytes.",
     "key_too_long": "Raise max_key_length.",
     "bad_timestamp": "Check timestamp and timestamp_unit.",
+    "not_a_number": 'If the numbers come as text, name their field: set value = "value".',
     "bad_feature": "Features must be numbers. Send text as labels.",
 }
 FOREIGN = {
@@ -32,15 +33,15 @@ def advise(payloads: Sequence[bytes | None], settings: Settings) -> str | None:
     if not sample:
         return None
     reason = _fault(sample, settings)
-    if reason in CURES:
-        return CURES[reason]
     if reason:
         for name in get_args(FormatName):
-            other = replace(settings, format=name, **NO_PATHS)
-            if name != settings.format and not _fault(sample, other):
+            other = replace(settings, format=name, bucket=0, rules=(), **NO_PATHS)
+            if name not in (settings.format, "connect") and not _fault(sample, other):
                 paths = [path for path in NO_PATHS if getattr(settings, path)]
                 drop = f", without {' and '.join(paths)}" if paths else ""
                 return f'They look like {name} records. Try format = "{name}"{drop}.'
+    if reason in CURES and not (reason == "not_a_number" and settings.value):
+        return CURES[reason]
     for magic, advice in FOREIGN.items():
         if sample[0].startswith(magic):
             return advice
@@ -77,7 +78,9 @@ def _paths(payload: bytes, settings: Settings, reason: str) -> str | None:
     numbers = [path for path, item in leaves if type(item) in (int, float)]
     setting, fields = ("key", texts + numbers) if reason == "no_key" else ("value", numbers + texts)
     if fields:
-        advice += f"Set {setting} to one of {_listed(fields)}, and check the other paths."
+        advice += f"Set {setting} to one of {_listed(fields)}, and check the other paths. "
+    if setting == "value" and not numbers:
+        advice += "To count events that have no value, set bucket."
     return advice.strip() or None
 
 

@@ -38,8 +38,14 @@ class Mapping:
             raise StreamerError("value = '*' needs a map, as in metrics.*. Or list: cpu,memory.")
         self._zone = ZoneInfo(settings.timezone)
         self._many = len(paths.value) > 1 or paths.value[0].endswith(".*")
-        self._feature_names = settings.features
-        self._valueless = False
+        scored = [rule.settings for rule in settings.resolved_rules() if rule.settings]
+        self._feature_names = sorted({name for rule in scored for name in rule.features})
+        takes_all = any(
+            rule.uses_features and not (rule.features or rule.bucket) for rule in scored
+        )
+        self._needed = None if takes_all else self._feature_names
+        # Only the detector knows which series are counted, and so need no value.
+        self._valueless = settings.counting and not (self._many or paths.metrics)
         name: Any = Annotated[str, Meta(min_length=1, max_length=settings.max_key_length)]
         self._sound_names = list[name]
         self._series = Memo(self._name_series)
@@ -57,7 +63,8 @@ class Mapping:
         stamps = reduce(either, map(rows.at, self.paths.timestamp))
         times = to_seconds(stamps, self._zone, self.settings.timestamp_unit)
         poll.check_times(times, stamps, sieve)
-        features = read_features(self._features(rows), sieve, text=self.paths.numeric_text)
+        maps = self._features(rows)
+        features = read_features(maps, sieve, self._needed, text=self.paths.numeric_text)
         labels = self._passed_labels(rows, sieve)
         batch = Batch(names, times, times, features, labels, kinds, rows.origins)
         if self._many or self.paths.tags:

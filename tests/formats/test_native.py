@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streamer.errors import StreamerError
+from streamer.formats.documents import MAX_EVENTS
 from streamer.formats.encodings import MAX_NESTING
 from tests.formats.producers import RECORD_TIME, T, decode, points, reasons, to_json
 
@@ -129,6 +130,25 @@ def test_features_are_sorted_and_labels_pass_through():
     assert decode(GOOD).batch.features is decode(GOOD).batch.labels is None
 
 
+def test_a_flaw_in_a_feature_that_nothing_uses_costs_no_event():
+    event = GOOD | {"features": {"heat": 20, "region": "eu"}}
+    assert decode(event, features=("heat",)).batch.features.names == [("heat",)]
+    assert points(decode(event, model="normal")) == [POINT]
+    assert reasons(decode(event, features=("region",))) == ["bad_feature"]
+
+
+def test_a_rules_features_are_found_among_the_fields():
+    rules = ({"match": "a", "features": ["heat"]},)
+    assert decode(GOOD | {"heat": 20}, rules=rules).batch.features.values.tolist() == [[20]]
+
+
+@pytest.mark.parametrize("settings", [{"bucket": 60}, {"rules": ({"match": "a", "bucket": 60},)}])
+def test_counted_events_need_no_value(settings):
+    decoded = decode({"key": "a"}, {}, {"value": "login"}, record_key=b"a", **settings)
+    assert decoded.batch.keys == ["a"] * 3
+    assert np.isnan(decoded.batch.values).all()
+
+
 def test_arrays_suit_the_compiled_loop():
     batch = decode(GOOD | {"features": {"a": 1}}, GOOD).batch
     for array in (batch.times, batch.values, batch.features.values):
@@ -139,6 +159,12 @@ def test_the_size_limit_is_exact():
     size = len(to_json(GOOD))
     assert points(decode(GOOD, max_record_bytes=size)) == [POINT]
     assert reasons(decode(GOOD, max_record_bytes=size - 1)) == ["too_large"]
+
+
+def test_a_flood_of_tiny_events_is_one_reject():
+    floods = [msgpack.packb([item] * (MAX_EVENTS + 1)) for item in ({}, 0)]
+    assert reasons(decode(*floods)) == ["too_large"] * 2
+    assert reasons(decode(b"x\n" * (MAX_EVENTS + 1), format="influx")) == ["too_large"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import re
 
+import hypothesis
 import msgpack
 import msgspec
 import numpy as np
@@ -11,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.config.settings import Settings
+from streamer.detector import Detector
+from streamer.detector.snapshots import dump
 from streamer.formats.decoder import Decoder
 from streamer.formats.hints import advise
 from streamer.formats.packing import pack, unpack
@@ -122,6 +125,21 @@ def test_any_record_gives_sound_events_and_the_same_in_any_poll(producer, data):
     assert batch.origins.tolist() == [i for i, one in enumerate(alone) for _ in one.batch.keys]
     assert rejects == [r._replace(origin=i) for i, one in enumerate(alone) for r in one.rejects]
     assert skipped.total() == sum(one.skipped.total() for one in alone)
+
+
+@each_case
+@hypothesis.settings(max_examples=8)
+@given(data=st.data())
+def test_records_that_give_no_event_leave_no_trace_in_a_detector(producer, data):
+    settings = Settings(**producer.settings | {"features": ()}, model="normal", window=10)
+    decoder, sound = Decoder(settings), producer.write("w1", T, 1.0)
+    drawn = data.draw(st.lists(records(producer), min_size=4, max_size=6))
+    junk = [sound[:5], *(payload for payload in drawn if not read(decoder, [payload]).batch.keys)]
+    clean, disturbed = Detector(settings), Detector(settings)
+    for detector, polls in [(clean, [[sound]] * 2), (disturbed, [[*junk, sound], junk, [sound]])]:
+        scored = [detector.feed(read(decoder, poll).batch).keys for poll in polls]
+        assert len(scored[-1])
+    assert dump(disturbed) == dump(clean)
 
 
 @given(data=st.data())

@@ -7,7 +7,7 @@ import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
 from streamer.formats.columns import lengths
-from streamer.formats.documents import Rows
+from streamer.formats.documents import Rows, capped
 from streamer.formats.losses import Fault, Losses
 from streamer.formats.mapping import Mapping
 from streamer.formats.poll import Poll
@@ -34,7 +34,7 @@ def _points(payload: bytes, origin: int, losses: Losses) -> list[dict[str, Any]]
     """Of a record that may hold several lines, comments or faults."""
     points = []
     lines = _LINE.findall(payload) if b"\n" in payload[:-1] else []
-    for line in list(filter(bytes.strip, lines)) or [payload]:
+    for line in capped(list(filter(bytes.strip, lines)) or [payload], origin, losses):
         try:
             points.append(parse_line(line))
         except LineFormatError as error:
