@@ -4,6 +4,8 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Sequence, Sized
 from contextlib import suppress
+from functools import reduce
+from operator import iadd
 from typing import Any, TypeVar
 
 import msgspec
@@ -79,10 +81,11 @@ def absent(column: list[Any]) -> bool:
     return not column or (column[0] is None and column.count(None) == len(column))
 
 
+def flatten(parts: Iterable[Iterable[Item]]) -> list[Item]:
+    return reduce(iadd, parts, [])
+
+
 def take(column: Sequence[Item], indices: Indices) -> list[Item]:
-    if len(indices) > 2 * len(column):
-        repeated: list[Item] = np.fromiter(column, object, len(column))[indices].tolist()
-        return repeated
     return [column[index] for index in indices.tolist()]
 
 

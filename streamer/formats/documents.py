@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any
 
 import msgpack
@@ -13,7 +13,7 @@ import numpy as np
 
 from streamer.errors import StreamerError
 from streamer.events import Indices
-from streamer.formats.columns import absent, lengths, map_or, take
+from streamer.formats.columns import absent, flatten, lengths, map_or, take
 from streamer.formats.encodings import is_msgpack, read_leniently
 from streamer.formats.losses import Fault, Losses, Sieve, shown
 
@@ -137,7 +137,7 @@ class Documents:
             for item, origin in zip(parsed, origins.tolist(), strict=True)
         ]
         places = np.repeat(np.arange(len(arrays)), lengths(arrays))
-        return list(chain.from_iterable(arrays)), places
+        return flatten(arrays), places
 
     def _unwrap(self, outer: Rows, name: str, losses: Losses) -> Rows:
         contents = outer.field(name)

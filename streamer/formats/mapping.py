@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.events import Batch
-from streamer.formats.columns import absent, conforms, lengths, mask, numbers, select
+from streamer.formats.columns import absent, conforms, flatten, lengths, mask, numbers, select
 from streamer.formats.documents import Documents, Rows, either, encode_each, steps
 from streamer.formats.features import read_features
 from streamer.formats.losses import Fault, Losses, Sieve, shown
@@ -21,8 +21,8 @@ from streamer.formats.poll import Poll
 from streamer.formats.series import Labels, Memo, read_labels, series_keys, too_long
 from streamer.formats.times import to_seconds
 
-Series = tuple[list[str], Labels | None]  # the keys of a row, and their labels
-_NO_SERIES: Series = ([""], None)
+Series = tuple[list[str], list[Labels | None]]  # the keys and labels of a row's events
+_NO_SERIES: Series = ([""], [None])
 _TEXTS = list[str]
 
 
@@ -140,7 +140,7 @@ class Mapping:
         self, batch: Batch, values: list[Any], tags: list[bytes], sieve: Sieve
     ) -> tuple[Batch, list[Any], Sieve]:
         """From a row for each name to an event for each series."""
-        if self._many and set(map(type, values)) != {dict}:
+        if self._many and not {dict}.issuperset(map(type, values)):
             detail = f"The field {self.paths.value[0].removesuffix('.*')!r} is not a map of values."
             maps = mask([type(item) is dict for item in values])
             sieve.require(maps, lambda _: Fault("no_value", detail))
@@ -148,19 +148,16 @@ class Mapping:
         fields = map(tuple, values) if self._many else [None] * len(values)
         identities = zip(batch.keys, tags, fields, strict=True)
         series = sieve.map(self._series.__getitem__, identities, _NO_SERIES)
-        labels = [found[1] for found in series]
+        if self._many:
+            for index in np.flatnonzero(~sieve.kept).tolist():
+                series[index], values[index] = ([], []), {}
+            places = np.repeat(np.arange(len(values)), lengths(values))
+            batch, values = select(batch, places, keys=[]), flatten(map(dict.values, values))
+            sieve = Sieve(sieve.origins[places], sieve.losses)
+        keys, labels = flatten([pair[0] for pair in series]), flatten([pair[1] for pair in series])
         if batch.labels:
             labels = list(map(_both, labels, batch.labels))
-        if not self._many:
-            keys = [found[0][0] for found in series]
-            return replace(batch, keys=keys, labels=labels), values, sieve
-        for index in np.flatnonzero(~sieve.kept).tolist():
-            series[index], values[index] = ([], None), {}
-        keys = [key for found in series for key in found[0]]
-        places = np.repeat(np.arange(len(values)), lengths(values))
-        batch = select(replace(batch, labels=labels), places, keys)
-        values = [value for fields in values for value in fields.values()]
-        return batch, values, Sieve(sieve.origins[places], sieve.losses)
+        return replace(batch, keys=keys, labels=labels), values, sieve
 
     def _name_series(self, identity: tuple[str, bytes, tuple[Any, ...] | None]) -> Series:
         name, tags, fields = identity
@@ -172,7 +169,7 @@ class Mapping:
         labels = read_labels(tags, limit)
         labels.pop("__name__", None)
         names = [name] if fields is None else [f"{name}_{field}" for field in fields]
-        return series_keys(names, labels, limit), labels or None
+        return series_keys(names, labels, limit), [labels or None] * len(names)
 
 
 def _both(tags: Labels | None, labels: Labels | None) -> Labels | None:

@@ -1,7 +1,6 @@
 """Many events in one record, as columns, for the topic that routes them by series."""
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any
 
 import msgspec
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import StreamerError
 from streamer.events import Batch, Indices
-from streamer.formats.columns import lengths, select
+from streamer.formats.columns import flatten, lengths, select
 from streamer.formats.features import filled, spread
 
 VERSION = 1
@@ -53,14 +52,14 @@ def unpack(payloads: Sequence[bytes]) -> Batch:
     parts = list(map(_read, payloads))
     features = labels = kinds = None
     if any(part.feature_names for part in parts):
-        names = [*chain.from_iterable(p.feature_names or [()] * len(p.keys) for p in parts)]
+        names = flatten(p.feature_names or [()] * len(p.keys) for p in parts)
         features = spread(names, _join([part.feature_values for part in parts], "<f8"))
     if any(part.labels for part in parts):
-        labels = [*chain.from_iterable(part.labels or [None] * len(part.keys) for part in parts)]
+        labels = flatten(part.labels or [None] * len(part.keys) for part in parts)
     if any(part.kinds for part in parts):
         kinds = _join([part.kinds or bytes(len(part.keys)) for part in parts], "i1")
     return Batch(
-        [*chain.from_iterable(part.keys for part in parts)],
+        flatten(part.keys for part in parts),
         _join([part.times for part in parts], "<f8"),
         _join([part.values for part in parts], "<f8"),
         features,

@@ -4,9 +4,11 @@ import msgpack
 import pytest
 
 from streamer.config.input import InputSettings
+from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.formats.dumps import records
-from tests.formats.producers import PRODUCERS, T, decode, reasons
+from streamer.formats.files import read
+from tests.formats.producers import PRODUCERS, T, decode, points, reasons
 
 BINARY = ["telegraf-msgpack", "otlp-protobuf"]
 
@@ -47,3 +49,13 @@ def test_a_sized_dump_goes_on_past_large_records_and_tombstones():
 def test_a_dump_whose_records_cannot_be_found_is_refused(dump):
     with pytest.raises(StreamerError, match="kcat"):
         split(dump, max_record_bytes=10)
+
+
+@pytest.mark.parametrize("producer", PRODUCERS.values(), ids=PRODUCERS)
+def test_each_format_is_read_from_a_file(producer, tmp_path):
+    payloads = [producer.write("w1", T + step, step / 4) for step in range(5)]
+    for frame in (sized, lambda payload: payload + b"\n"):
+        (tmp_path / "dump").write_bytes(b"".join(map(frame, payloads)))
+        parts = read(tmp_path / "dump", Settings(**producer.settings))
+        found = [point for part in parts for point in points(part)]
+        assert found == [(producer.key, T + step, step / 4) for step in range(5)]

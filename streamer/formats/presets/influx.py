@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
-from streamer.formats.columns import lengths
+from streamer.formats.columns import flatten, lengths
 from streamer.formats.documents import Rows, capped
 from streamer.formats.losses import Fault, Losses
 from streamer.formats.mapping import Mapping
@@ -25,7 +25,7 @@ class Influx(Mapping):
             points = [None]
         if None in points or max([p.find(b"\n", 0, -1) for p in payloads], default=-1) >= 0:
             found = [_points(*record, losses) for record in zip(payloads, origins, strict=True)]
-            points = [point for record in found for point in record]
+            points = flatten(found)
             origins = np.repeat(origins, lengths(found))
         return Rows(points, origins, None)
 
