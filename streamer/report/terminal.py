@@ -112,7 +112,11 @@ def summary(
     work = f"{counted(events, 'event')} of {counted(series, 'series')} in {seconds:.1f} s: "
     found = f"{flagged:,} flagged, {counted(incidents, 'incident')}."
     console.print(Text.assemble(work, (found, "bold")), soft_wrap=True)
-    if reasons := [f"{count:,} {reason}" for reason, count in (skipped or {}).items() if count]:
+    unscored(skipped or {}, console)
+
+
+def unscored(skipped: Mapping[str, int], console: Console = ERRORS) -> None:
+    if reasons := [f"{count:,} {reason}" for reason, count in skipped.items() if count]:
         console.print(plain(f"Not scored: {', '.join(reasons)}."), style="yellow", soft_wrap=True)
 
 

@@ -1,7 +1,7 @@
 """The points that the page draws of each series, in memory that does not grow with the input."""
 
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterable, Sequence
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -22,7 +22,7 @@ FLAG_COLUMNS = ("p_value", "expected", "lower", "upper", "observed")
 FLAG = np.dtype([*PLACE, ("value", "f8"), *((name, "f8") for name in FLAG_COLUMNS), ("view", "i1")])
 
 
-def spacing(length: Indices, most: int) -> Indices:
+def spacing(length: Indices, most: float | Floats | Indices) -> Indices:
     """The least power of two that cuts `length` points into at most `most` stretches."""
     return np.asarray(1 << np.ceil(np.log2(np.maximum(length / most, 1))).astype(np.int64))
 
@@ -72,10 +72,12 @@ class Sample:
         """All that is kept, by series and then by position."""
         points, self._parts = np.concatenate(self._parts), []
         points = points.take(np.argsort(points["series"], kind="stable"))
-        most = min(MOST_STRETCHES, STRETCHES // max(1, len(lengths))) * self._share
-        self._parts = [thin(points, spacing(lengths, int(most)), self.low, self.high)]
+        self._parts = [thin(points, self.strides(lengths), self.low, self.high)]
         self._added = 0
         return self._parts[0]
+
+    def strides(self, lengths: Indices) -> Indices:
+        return spacing(lengths, self._share * min(MOST_STRETCHES, STRETCHES / max(1, len(lengths))))
 
 
 class Trace:
@@ -100,12 +102,9 @@ class Trace:
         return followed
 
     def add(self, keys: Sequence[str], times: Floats, values: Floats, scores: Records) -> None:
-        for index in np.flatnonzero(scores["flagged"]).tolist():
-            if len(self.numbers) == MOST_SERIES:
-                break
-            self.numbers.setdefault(keys[index], len(self.numbers))
+        self._number((keys[index] for index in np.flatnonzero(scores["flagged"])), MOST_SERIES)
         series = self._admit(keys)
-        kept = (series >= 0) & ~scores["rejected"]
+        kept = series >= 0
         if not kept.all():
             series, times, values, scores = series[kept], times[kept], values[kept], scores[kept]
         positions = _positions(series, self.events)
@@ -137,12 +136,18 @@ class Trace:
     def _admit(self, keys: Sequence[str]) -> Indices:
         """The number of each key's series, or -1. New ones get a number while there is room."""
         series = np.fromiter(map(self.numbers.get, keys, repeat(-1)), np.int64, len(keys))
-        for index in np.flatnonzero(series < 0).tolist():
-            if len(self.numbers) < FIRST_SERIES:
-                self.numbers.setdefault(keys[index], len(self.numbers))
-            series[index] = self.numbers.get(keys[index], -1)
-        self.complete &= bool((series >= 0).all())
-        return series
+        if (series >= 0).all():
+            return series
+        if len(self.numbers) >= FIRST_SERIES:
+            self.complete = False
+            return series
+        self._number(keys, FIRST_SERIES)
+        return self._admit(keys)
+
+    def _number(self, keys: Iterable[str], most: int) -> None:
+        new = (key for key in dict.fromkeys(keys) if key not in self.numbers)
+        for key in islice(new, max(0, most - len(self.numbers))):
+            self.numbers[key] = len(self.numbers)
 
 
 def _positions(series: Indices, before: Indices) -> Indices:
