@@ -46,13 +46,14 @@ def methods(cls: Class) -> Class:
     """Let kernels call the methods of a NamedTuple. A loop is then compiled once per class."""
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):
-            _register(cls, name, method)
+            _register(name, method)
     return cls
 
 
-def _register(cls: type, name: str, method: Callable[..., Any]) -> None:
+def _register(name: str, method: Callable[..., Any]) -> None:
     def choose(self: Any, *arguments: Any) -> Callable[..., Any] | None:
-        return method if self.instance_class is cls else None
+        # numba asks only the first overload of a name, so each answers for every class.
+        return getattr(self.instance_class, name, None)
 
     choose.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
     overload_method(types.BaseNamedTuple, name, jit_options=OPTIONS)(choose)
