@@ -1,0 +1,6 @@
+"""The detector's mathematics for whole arrays, in SciPy's manner."""
+
+from streamer.stats.outliers import OutlierScores, outlier_scores
+from streamer.stats.poisson import PoissonTest, poisson_tail, poisson_test
+
+__all__ = ["OutlierScores", "PoissonTest", "outlier_scores", "poisson_tail", "poisson_test"]
