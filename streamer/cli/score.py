@@ -73,7 +73,7 @@ def main(arguments: argparse.Namespace) -> None:
                     raise
                 log.error("%s", error)
                 failures += 1
-    run.publish(last := detector.finish())
+    run.publish((report or detector).finish())
     if run.events:
         census = detector.census()
         summary(
@@ -85,7 +85,6 @@ def main(arguments: argparse.Namespace) -> None:
             skipped=run.skipped,
         )
     if run.events and report:
-        report.add(last)
         report.write(arguments.report, skipped=run.skipped)
     if failures:
         raise StreamerError(f"{failures} of {len(paths)} files failed, as told above.")

@@ -142,6 +142,26 @@ def test_numbers_that_tell_rows_of_one_time_apart_name_series(load):
     assert load("timestamp,shop,value\n" + rows).keys == ["0", "1"] * 4
 
 
+def test_measurements_and_parts_of_the_date_name_no_series(load):
+    rows = "".join(f"{T + n},{n % 2},{n % 3}\n" for n in range(30))
+    assert set(load("timestamp,user,idle\n" + rows).keys) == {"user", "idle"}
+    rows = "".join(f"2026-01-0{1 + n // 4},{n % 4},{n}\n" for n in range(30))
+    assert set(load("date,hour,value\n" + rows).keys) == {"cpu"}
+
+
+def test_ids_of_a_fleet_name_series_and_ids_of_rows_do_not(load):
+    rows = "".join(f"{n},{T},1\n" for n in range(30))
+    assert len(set(load("id,timestamp,value\n" + rows).keys)) == 30
+    rows = "".join(f"{n},{T + n // 2},h{n % 2},1\n" for n in range(30))
+    assert set(load("event_id,timestamp,host,value\n" + rows).keys) == {"h0", "h1"}
+
+
+def test_rows_that_are_only_counted_need_no_value(load):
+    found = load(f"time,user\n{T},ann\n{T + 1},bo\n", bucket=60)
+    assert (found.keys, found.times, found.rejects) == (["ann", "bo"], [T, T + 1], [])
+    assert load(f"{T}\n", bucket=60).times == [T]
+
+
 def test_an_id_that_numbers_the_rows_is_neither_key_nor_series(load):
     rows = "".join(f"{n},{T + n},{n % 2}\n" for n in range(8))
     assert load("id,timestamp,load\n" + rows).keys == ["cpu"] * 8
@@ -169,7 +189,8 @@ def test_features_are_the_columns_named(load):
         (CLEAN, {"value": "load"}, "--value names 'load'.*'timestamp', 'host', 'value'"),
         (CLEAN, {"features": "day"}, "--features names 'day'"),
         ("value\n1\n", {"features": "hour"}, "--timestamp"),
-        ("host,state\na,up\n", {}, "No column holds numbers"),
+        ("host,state\na,up\n", {}, "No column .* --value"),
+        ("host,2026-01-01,2026-01-02\na,1,2\n", {}, "Transpose"),
         (f"time,a,a\n{T},1,2\n", {}, "Two columns are named 'a'"),
         (f"time,value,value\n{T},1,2\n", {}, "Two columns are named 'value'"),
         ("start,end,n\n2026-01-01,2026-01-02,1\n", {}, "'start' and 'end'.*--timestamp"),
@@ -192,6 +213,12 @@ def test_a_mark_that_may_be_either_is_asked_about(load, delimiter, cell, point, 
         load(content)
     assert load(content, decimal="point").values == [7, point]
     assert load(content, decimal="comma").values == [7, comma]
+
+
+def test_the_usual_mark_is_taken_unless_it_stands_among_hundreds(load):
+    assert load(f"time;value\n{T};7\n{T};1,234\n").values == [7, 1.234]
+    with pytest.raises(StreamerError, match="--decimal"):
+        load(f"time\tvalue\n{T}\t987\n{T}\t1.234\n")
 
 
 def test_a_later_row_settles_the_mark(load, small_blocks):

@@ -2,15 +2,15 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from statistics import multimode
 from typing import NamedTuple
 
 from streamer.formats.files.numbers import is_missing, is_number
 from streamer.formats.files.spellings import is_time
 
-SAMPLE = 200  # lines
+SAMPLE = 100  # lines
 SAMPLE_SIZE = 200_000  # characters, where lines are long
 DELIMITERS = "\t;|,"  # the likelier to stand inside a cell, the later
 
@@ -30,7 +30,8 @@ def find_header(text: str, delimiter: str | None, expected: Iterable[str]) -> He
     if hint := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # as Excel writes it
         delimiter, lines[0] = delimiter or hint[1], ""
     names = set(expected)
-    headers = filter(None, (_try(lines, each, names) for each in delimiter or DELIMITERS))
+    present = [each for each in DELIMITERS if each in ";," or any(each in line for line in lines)]
+    headers = filter(None, (_try(lines, each, names) for each in delimiter or present))
     # A lone column of 1,5 and 2,5 has a header that fits. Cut at the commas, it has none.
     return max(
         headers,
@@ -59,49 +60,53 @@ def filled(cells: list[str]) -> list[str]:
 
 
 def _try(lines: list[str], delimiter: str, expected: set[str]) -> Header | None:
-    rows = {}
-    for number, line in enumerate(lines, 1):
-        with suppress(csv.Error):
-            if cells := filled(
-                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            ):
-                rows[number] = [cell.strip() for cell in cells]
+    """The header is the most name-like row above the first one that looks like most others."""
+    rows = {n: cells for n, line in enumerate(lines, 1) if (cells := _split(line, delimiter))}
     if not rows:
         return None
-    data = {number: {*_data_places(cells)} for number, cells in rows.items()}
-    width = max(multimode(len(rows[n]) for n in [n for n in rows if data[n]] or rows))
-    typed = [p for p in range(width) if 2 * sum(p in d for d in data.values()) >= _some(data)]
+    data = {number: _data(cells) for number, cells in rows.items()}
+    body = [number for number in rows if data[number]]
+    widths = [len(rows[number]) for number in body or rows]
+    width = max(multimode(widths))
+    seen = Counter(pair for number in body for pair in data[number].items())
+    usual = {place: kind for (place, kind), count in seen.items() if 2 * count >= len(body)}
 
     def is_data(number: int) -> bool:
-        cells, places = rows[number], data[number]
-        fits = all(p in places or is_missing(cells[p]) for p in typed if p < len(cells))
-        return fits and not places.isdisjoint(typed)
+        cells, kinds = rows[number], data[number]
+        return not kinds.keys().isdisjoint(usual) and all(
+            kinds.get(place) == kind or place >= len(cells) or is_missing(cells[place])
+            for place, kind in usual.items()
+        )
 
     def likeness(number: int) -> tuple[int, int]:
-        cells = rows[number]
-        known = len(expected.intersection(map(fold, cells)))
-        return known, sum(map(bool, cells)) - len(data[number])
+        known = len(expected.intersection(map(fold, rows[number])))
+        return known, sum(map(bool, rows[number])) - len(data[number])
 
     start = next(filter(is_data, rows), len(lines) + 1)
+    evidence = sum(len(data[number]) for number in body if number >= start)
     candidates = [
         number
         for number, cells in rows.items()
-        if number < start
-        and not all(map(is_missing, cells))
-        and (len(cells) >= width or likeness(number)[0] > 1)
+        if number < start and not all(map(is_missing, cells))
+        if len(cells) >= width or likeness(number)[0] > 1
     ]
-    evidence = sum(len(places) for number, places in data.items() if number >= start)
     if not candidates:
-        widest = max(len(cells) for number, cells in rows.items() if data[number] or not evidence)
-        return Header(delimiter, [str(place + 1) for place in range(widest)], 0, width, evidence)
+        names = [str(place + 1) for place in range(max(widths))]
+        return Header(delimiter, names, 0, width, evidence)
     above = max(candidates, key=likeness)
     names = [rows[above][0].lstrip("# "), *rows[above][1:]]
     return Header(delimiter, names, above, min(width, len(names)), evidence)
 
 
-def _data_places(cells: list[str]) -> Iterable[int]:
-    return (place for place, cell in enumerate(cells) if is_number(cell) or is_time(cell))
+def _split(line: str, delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []
+    return [cell.strip() for cell in filled(cells)]
 
 
-def _some(data: dict[int, set[int]]) -> int:
-    return max(1, sum(map(bool, data.values())))
+def _data(cells: list[str]) -> dict[int, str]:
+    """The kinds of the cells that are numbers or times, by place."""
+    kinds = ("number" if is_number(cell) else "time" if is_time(cell) else "" for cell in cells)
+    return {place: kind for place, kind in enumerate(kinds) if kind}

@@ -40,6 +40,7 @@ class Numbers:
     def __init__(self, mark: Mark | None, delimiter: str) -> None:
         self.mark = mark
         # 1.234 and 1,234 fit either mark. Semicolons are there because commas are decimal marks.
+        self._delimiter = delimiter
         self._usual: Mark = "comma" if delimiter == ";" else "point"
 
     def parse(self, cells: Cells, lines: Indices) -> Floats:
@@ -59,14 +60,19 @@ class Numbers:
 
     def _find_mark(self, cells: Cells, lines: Indices) -> Mark | None:
         marked = pc.fill_null(pc.match_substring_regex(cells, "[.,]"), False)
+        hundreds = (
+            self._delimiter != "," and pc.match_substring_regex(cells, r"^-?\d{3}$").true_count
+        )
         cells, lines = cells.filter(marked), lines[marked.to_numpy(zero_copy_only=False)]
         point, comma = _fit(cells, "point"), _fit(cells, "comma")
         if point.true_count != comma.true_count:
             return "point" if point.true_count > comma.true_count else "comma"
         if not point.true_count:
             return None
-        unusual = pc.match_substring(cells, "." if self._usual == "comma" else ",")
-        if (place := pc.index(pc.and_(unusual, pc.or_(point, comma)), True).as_py()) < 0:
+        # Beside 987, even the usual mark is in doubt.
+        doubted = "[.,]" if hundreds else "[.]" if self._usual == "comma" else ","
+        doubts = pc.and_(pc.match_substring_regex(cells, doubted), pc.or_(point, comma))
+        if (place := pc.index(doubts, True).as_py()) < 0:
             return self._usual
         raise Ambiguous(
             f"Line {lines[place]} has {quoted(cells[place])}, where the mark may set off decimals "

@@ -31,7 +31,7 @@ _FILLING = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|t
 
 def is_time(cell: str) -> bool:
     """Whether it spells a day, a time of day or both. A bare number does not."""
-    if len(cell) > 64 or cell.isdigit():
+    if len(cell) > 64 or cell.isdigit() or not re.search(r"\d", cell):
         return False
     parts = re.match(PARTS, " ".join(cell.split()))
     day = (parts["day"] or "") + (parts["year"] or "") if parts else cell
