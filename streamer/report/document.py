@@ -2,12 +2,17 @@
 
 import gzip
 import hashlib
+import os
 from base64 import b64encode
+from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 from typing import Any
 
 import msgspec
+
+from streamer.errors import StreamerError
 
 SCRIPTS = ("text", "axes", "timeline", "density", "cards", "tables", "main")
 
@@ -22,6 +27,18 @@ def document(data: dict[str, Any]) -> bytes:
         data=b64encode(gzip.compress(msgspec.json.encode(data), 4, mtime=0)).decode(),
     )
     return page.encode()
+
+
+def check_writable(report: Path, inputs: Sequence[Path] = ()) -> None:
+    """Now, and not after an hour's work."""
+    if report.is_file() and report.stat().st_size:
+        is_input = any(path.exists() and report.samefile(path) for path in inputs)
+        # `--report *.csv` would cost the first file.
+        if is_input or report.suffix.lower() not in (".html", ".htm"):
+            raise StreamerError(f"The report would overwrite {report}. Name a new .html file.")
+    place = report if report.exists() else report.parent
+    if report.is_dir() or not (report.parent.is_dir() and os.access(place, os.W_OK)):
+        raise StreamerError(f"Cannot write the report {report}. Name a file in a writable folder.")
 
 
 def _asset(name: str) -> str:

@@ -117,7 +117,7 @@ def summary(
 
 def unscored(skipped: Mapping[str, int], console: Console = ERRORS) -> None:
     if reasons := [f"{count:,} {reason}" for reason, count in skipped.items() if count]:
-        console.print(plain(f"Not scored: {', '.join(reasons)}."), style="yellow", soft_wrap=True)
+        console.print(Text(plain(f"Not scored: {', '.join(reasons)}."), "yellow"), soft_wrap=True)
 
 
 def table(
@@ -132,10 +132,10 @@ def table(
     right = set(numbers)
     for header in headers:
         grid.add_column(
-            plain(header), justify="right" if header in right else "left", overflow="fold"
+            Text(plain(header)), justify="right" if header in right else "left", overflow="fold"
         )
     for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+        grid.add_row(*(cell if isinstance(cell, Text) else Text(plain(cell)) for cell in row))
     console.print(grid)
 
 
