@@ -1,0 +1,39 @@
+"""streamer run"""
+
+import argparse
+
+from streamer.config.detector import DetectorSettings
+from streamer.config.input import InputSettings
+from streamer.config.monitoring import MonitoringSettings
+from streamer.config.output import OutputSettings
+from streamer.config.service import ServiceSettings
+from streamer.config.settings import Settings
+from streamer.config.sources import add_flags, load
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser, ServiceSettings, "Kafka")
+    add_flags(parser, MonitoringSettings, "metrics")
+    add_flags(parser, DetectorSettings, "detection")
+    add_flags(parser, InputSettings, "input")
+    add_flags(parser, OutputSettings, "output")
+
+
+def main(arguments: argparse.Namespace) -> None:
+    settings = load(Settings, arguments)
+
+    from streamer.bus.service import check, serve, stop_signal, warm_up
+    from streamer.bus.workers import supervise
+    from streamer.metrics import Metrics
+    from streamer.monitor import Monitor
+
+    check(settings)
+    with Monitor(settings) as monitor:
+        warm_up(settings)
+        stop = stop_signal()
+        if settings.workers > 1:
+            supervise(settings, monitor, stop)
+        else:
+            metrics = Metrics()
+            monitor.watch(metrics)
+            serve(settings, metrics, stop)
