@@ -1,19 +1,141 @@
 """One self-contained page that shows a backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from streamer.events import Batch
+from streamer.detector import Detector, Outcome
+from streamer.errors import StreamerError
+from streamer.events import VIEWS, Alert, Batch
+from streamer.report.density import density
+from streamer.report.document import document
+from streamer.report.incidents import Incident, Incidents, seconds
+from streamer.report.panel import Panels
+from streamer.report.runs import Run, variant
+from streamer.report.terminal import plain
+from streamer.report.trace import FIRST_SERIES, MOST_SERIES, MOST_STRETCHES, Trace
+
+MOST_COMPARED = 15
+STRETCHES = 2**17  # drawn, of all series and runs together...
+WORST, WORST_STRETCHES = 50, 1024  # ...but the worst series get at least this many each
+HEAT_MAPS = 100  # each costs as much as scoring thousands of events
 
 
 class Report:
-    def __init__(self, detector: Any, title: str, compare: Sequence[str] = ()) -> None:
-        self._detector = detector
+    """Call `feed` and `finish` in place of the detector's own, and `write` at the end."""
 
-    def feed(self, batch: Batch) -> Any:
-        """Use in place of `detector.feed`."""
-        return self._detector.feed(batch)
+    def __init__(self, detector: Detector, title: str, compare: Sequence[str] = ()) -> None:
+        """`compare` names more models to run on the same events, as MODEL or MODEL+TRANSFORM."""
+        if len(compare) > MOST_COMPARED:
+            raise StreamerError(f"Too many models to compare. Name at most {MOST_COMPARED}.")
+        others = [Detector(variant(detector.settings, name)) for name in dict.fromkeys(compare)]
+        self._title = title
+        self._runs = [Run(each) for each in (detector, *others)]
+        self.incidents = Incidents()
 
-    def write(self, path: Path, skipped: Any = None) -> None:
-        raise NotImplementedError
+    def feed(self, batch: Batch) -> Outcome:
+        for run in self._runs[1:]:
+            run.add(run.feed(batch, quiet=True))
+        outcome = self._runs[0].feed(batch)
+        self.add(outcome)
+        return outcome
+
+    def add(self, outcome: Outcome) -> None:
+        """Take in an outcome that did not come through `feed`, such as a tick's."""
+        self._runs[0].add(outcome)
+        self.incidents.add(outcome.alerts)
+
+    def finish(self) -> Outcome:
+        """Score the buckets that are still open, at the end of the input."""
+        for run in self._runs[1:]:
+            run.add(run.detector.finish())
+        outcome = self._runs[0].detector.finish()
+        self.add(outcome)
+        return outcome
+
+    def totals(self) -> dict[str, Any]:
+        return self._runs[0].totals()
+
+    def write(self, path: Path, skipped: Mapping[str, int] | None = None) -> None:
+        """`skipped` counts what was not scored, by reason."""
+        page = document(self.data(skipped or {}))
+        try:
+            path.write_bytes(page)
+        except OSError as error:
+            raise StreamerError(
+                f"Cannot write the report {plain(str(path))}: {error.strerror}. "
+                "Give --report another path."
+            ) from None
+
+    def data(self, skipped: Mapping[str, int]) -> dict[str, Any]:
+        """All that the page shows. Times are in milliseconds."""
+        settings, trace = self._runs[0].detector.settings, self._runs[0].trace
+        incidents = self.incidents.worst_first()
+        worst = {incident.worst.key: incident.worst for incident in reversed(incidents)}
+        ranked = dict.fromkeys([*(each.worst.key for each in incidents), *sorted(trace.numbers)])
+        places = {
+            key: place for place, key in enumerate(filter(trace.numbers.__contains__, ranked))
+        }
+        series, limits = self._series(list(places), worst)
+        runs = [run.totals() for run in self._runs]
+        rule = f"p < {settings.threshold:.3g}"
+        if settings.density_below:
+            rule = f"density < {settings.density_below:.3g}"
+        return {
+            "title": plain(self._title),
+            "timezone": settings.timezone,
+            "settings": [f"model {runs[0]['label']}", f"window {settings.window:,}", rule],
+            "skipped": {reason: count for reason, count in skipped.items() if count},
+            "views": VIEWS,
+            "runs": runs,
+            "incident_count": self.incidents.count,
+            "pages": self.incidents.pages,
+            "incidents": [_row(each, places.get(each.worst.key)) for each in incidents],
+            "series": series,
+            "complete": trace.complete,
+            "limits": limits + _series_limit(trace),
+        }
+
+    def _series(
+        self, keys: list[str], worst: dict[str, Alert]
+    ) -> tuple[list[dict[str, Any]], list[str]]:
+        share = min(MOST_STRETCHES, STRETCHES // max(1, len(keys) * len(self._runs)))
+        stretches = dict.fromkeys(keys, max(share, 16))
+        stretches |= dict.fromkeys(keys[:WORST], max(share, WORST_STRETCHES))
+        drawn = [(run.detector, Panels(run.trace, stretches)) for run in self._runs]
+        series, maps = [], HEAT_MAPS
+        for key in keys:
+            row = []
+            for detector, panels in drawn:
+                learned = density(detector, key, worst.get(key), maps)
+                maps -= sum("feature" in each for each in learned["maps"]) if learned else 0
+                row.append(panels.of(key) | {"density": learned})
+            series.append({"key": plain(key), "panels": row})
+        return series, [] if maps else [f"Only the first {HEAT_MAPS} heat maps are drawn."]
+
+
+def _series_limit(trace: Trace) -> list[str]:
+    note = (
+        f"Past the first {FIRST_SERIES:,} series, only flagged ones are drawn, "
+        f"up to {MOST_SERIES:,} in all."
+    )
+    return [] if trace.complete else [note]
+
+
+def _row(incident: Incident, series: int | None) -> dict[str, Any]:
+    worst, resolution = incident.worst, incident.resolution
+    return {
+        "key": plain(worst.key),
+        "series": series,
+        "severity": incident.severity,
+        "start": round(1000 * seconds(incident.opening)),
+        "end": resolution and round(1000 * seconds(resolution)),
+        "view": "silence" if worst.kind == "silence" else worst.view,
+        "direction": worst.direction,
+        "observed": worst.value if worst.observed is None else worst.observed,
+        "expected": worst.expected,
+        "score": worst.score,
+        "p_value": worst.p_value,
+        "outcome": resolution.reason if resolution else "open",
+        "new_level": resolution and resolution.new_level,
+    }

@@ -1,0 +1,40 @@
+"""The service's own stages, with a list of messages in place of a poll."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from streamer.config.settings import Settings
+from streamer.demo.stream import Message
+from streamer.detector import Detector, Outcome
+from streamer.events import Alert, Batch
+from streamer.formats.decoder import Decoder
+from streamer.formats.encoder import encoder, read_alert
+from streamer.metrics import Metrics
+
+
+class Pipeline:
+    def __init__(
+        self, settings: Settings, detector: Detector, feed: Callable[[Batch], Outcome]
+    ) -> None:
+        """`feed` is the detector's own, or a report's that wraps it."""
+        self._decoder, self._encode = Decoder(settings), encoder(settings)
+        self._detector, self._feed = detector, feed
+        self.metrics = Metrics()
+        self.rejected: Counter[str] = Counter()
+
+    def poll(self, messages: Sequence[Message]) -> list[Alert]:
+        keys, payloads = zip(*messages, strict=True)
+        self.metrics.records.inc(len(messages))
+        with self.metrics.batch_seconds.time():
+            decoded = self._decoder.decode(payloads, keys, [-1] * len(keys))
+            outcome = self._feed(decoded.batch)
+        self.metrics.unscored(decoded.rejects, decoded.skipped)
+        self.rejected.update(reject.reason for reject in decoded.rejects + outcome.rejects)
+        return self.publish(outcome)
+
+    def publish(self, outcome: Outcome) -> list[Alert]:
+        """The alerts, as a consumer would read them."""
+        self.metrics.observe(outcome)
+        self.metrics.survey(0, self._detector)
+        self.metrics.beat()
+        return [read_alert(self._encode(alert)) for alert in outcome.alerts]

@@ -1,0 +1,83 @@
+"""The density that a series has learned, sampled on a grid for the page."""
+
+from typing import Any
+
+import numpy as np
+
+from streamer.detector import Detector
+from streamer.detector.clock import PERIODS, derive, local_clock
+from streamer.events import Alert, Floats
+from streamer.models.transforms import inverse
+from streamer.report.incidents import seconds
+from streamer.report.terminal import number, plain
+from streamer.stats import KernelDensity
+
+ROWS, COLUMNS = 96, 32
+MOST_POINTS = 5000  # of a longer window, the latest
+
+
+def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dict[str, Any] | None:
+    """Up to `maps` heat maps, one for each feature, or else the density of the value alone.
+
+    A map is cut where the series' worst event lies, or failing that its latest.
+    """
+    window = detector.points(key)
+    if window is None or len(window.points) < 2:
+        return None
+    settings, names = window.settings, window.features if maps else ()
+    points = window.points[-MOST_POINTS:, : 1 + len(names)]
+    periods = [PERIODS[name] if name in window.derived else 0.0 for name in names]
+    estimate = KernelDensity(points, settings.bandwidth, [0.0, *periods])
+    grid = _grid(points[:, 0], settings.bandwidth or 0.0)
+    if settings.power not in (0, 1):
+        grid = np.linspace(max(grid[0], 0), grid[-1], ROWS)  # no root is negative
+
+    at = points[-1, 1:].copy()
+    if worst := worst if worst and worst.kind == "event" else None:
+        clock = local_clock(np.array([seconds(worst)]), settings.timezone)
+        for index, name in enumerate(names):
+            supplied = (worst.features or {}).get(name, at[index])
+            at[index] = derive(name, clock)[0] if name in window.derived else supplied
+
+    def sample(features: Floats) -> dict[str, Any]:
+        queries = np.column_stack([np.tile(grid, len(features)), features.repeat(ROWS, axis=0)])
+        slices = estimate.pdf(queries).reshape(-1, ROWS)
+        peaks = np.maximum(slices.max(axis=1), np.finfo(float).tiny)
+        return {
+            "slices": np.rint(100 * (slices / peaks[:, None])).astype(np.int64).tolist(),
+            "weights": (peaks / peaks.max()).round(3).tolist(),
+            "modes": [inverse(float(estimate.expected(row)), settings.power) for row in features],
+        }
+
+    def heat_map(index: int) -> dict[str, Any]:
+        columns = np.union1d(_columns(points[:, 1 + index]), at[index])
+        features = np.tile(at, (len(columns), 1))
+        features[:, index] = columns
+        held = [f"{name} {number(at[other])}" for other, name in enumerate(names) if other != index]
+        return sample(features) | {
+            "feature": plain(names[index]),
+            "at": columns.tolist(),
+            "chosen": int(np.searchsorted(columns, at[index])),
+            "held": plain(", ".join(held)),
+        }
+
+    return {
+        "size": len(points),
+        "transform": settings.transform,
+        "values": [inverse(value, settings.power) for value in grid.tolist()],
+        "flagged": worst and worst.value,
+        "maps": [heat_map(index) for index in range(len(names))[:maps]] or [sample(at[None])],
+    }
+
+
+def _grid(values: Floats, bandwidth: float) -> Floats:
+    """Across the bulk of the values, since one far outlier would leave no row for the rest."""
+    ordered = np.sort(values)
+    low, high = ordered[len(values) // 200], ordered[-1 - len(values) // 200]
+    margin = max(0.2 * (high - low), 3 * bandwidth) or 1e-3 * abs(high) or 1e-3
+    return np.linspace(low - margin, high + margin, ROWS)
+
+
+def _columns(feature: Floats) -> Floats:
+    distinct = np.unique(feature)
+    return distinct if len(distinct) <= COLUMNS else np.linspace(*distinct[[0, -1]], COLUMNS)

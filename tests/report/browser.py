@@ -1,0 +1,42 @@
+"""Headless Chromium, and the README's picture: `python -m tests.report.browser docs/report.png`."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+PICTURED = ["shop.requests", "shop.api_cpu", "shop.cache_read_ms"]
+
+
+@contextmanager
+def chromium():
+    # Playwright itself turns off background networking, updates, sync and the first run.
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+
+def photograph(picture):
+    """The demo's report, with three of its series."""
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        report = Path(folder, "demo.html")
+        subprocess.run([sys.executable, "-m", "streamer", "demo", "--report", report], check=True)
+        page = browser.new_page(viewport={"width": 1200, "height": 1000}, device_scale_factor=1.5)
+        page.goto(report.as_uri())
+        page.wait_for_selector(".chart")
+        hide = "keys => report.series.forEach(each => each.card.hidden = !keys.includes(each.key))"
+        page.evaluate(hide, PICTURED)
+        page.add_style_tag(content=".sheet { max-height: 189px } main { padding-bottom: 8px }")
+        page.set_viewport_size(
+            {"width": 1200, "height": page.evaluate("document.body.offsetHeight")}
+        )
+        page.locator(".card:not([hidden]) .chart").nth(len(PICTURED) - 1).wait_for()
+        page.screenshot(path=picture)
+
+
+if __name__ == "__main__":
+    photograph(sys.argv[1])
