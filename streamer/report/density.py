@@ -80,4 +80,4 @@ def _grid(values: Floats, bandwidth: float) -> Floats:
 
 def _columns(feature: Floats) -> Floats:
     distinct = np.unique(feature)
-    return distinct if len(distinct) <= COLUMNS else np.linspace(*distinct[[0, -1]], COLUMNS)
+    return distinct if len(distinct) <= COLUMNS else np.linspace(distinct[0], distinct[-1], COLUMNS)

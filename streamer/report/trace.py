@@ -102,7 +102,8 @@ class Trace:
         return followed
 
     def add(self, keys: Sequence[str], times: Floats, values: Floats, scores: Records) -> None:
-        self._number((keys[index] for index in np.flatnonzero(scores["flagged"])), MOST_SERIES)
+        flagged = np.flatnonzero(scores["flagged"]).tolist()
+        self._number((keys[index] for index in flagged), MOST_SERIES)
         series = self._admit(keys)
         kept = series >= 0
         if not kept.all():

@@ -13,12 +13,18 @@ function points({ steps, ...columns }) {
   });
 }
 
+// The band is not worked out for every event, so it may stop short of the last.
+function heldToEnd(band, { steps }) {
+  const time = steps.reduce((time, step) => time + step, 0);
+  return band.at(-1)?.time < time ? [...band, { ...band.at(-1), time, held: true }] : band;
+}
+
 function chart(panel, series, span, range, width) {
   const y = scale(range, [CHART_HEIGHT - 24, 22]);
   const ticks = valueTicks(y, 6);
   const left = Math.max(44, 10 + 6.5 * Math.max(...ticks.map(([, text]) => text.length)));
   const map = panel.density?.maps[series.feature ?? 0] ?? panel.density?.maps[0];
-  const side = scale([0, 106], [width - Math.min(96, width / 5), width]);
+  const side = scale([0, 106], [width - 96, width]);
   const heat = [side.from - 14 - Math.round(width / 5), side.from - 14];
   const x = scale(span, [left, (map?.feature ? heat[0] : side.from) - 18]);
   const zoom = (span) => draw(Object.assign(series, { span }));
@@ -44,7 +50,7 @@ function draw(series) {
     label: report.runs[run].label,
     incidents: run ? [] : series.incidents,
     values: points(panel.values),
-    band: points(panel.band),
+    band: heldToEnd(points(panel.band), panel.values),
     flags: points(panel.flags),
   }));
   const [start, end] = series.span ?? [series.start, series.end];

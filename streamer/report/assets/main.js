@@ -23,7 +23,7 @@ function showTotals() {
   find("#totals").append(
     total("Events", whole(run.events), `${whole(run.scored)} scored`),
     total("Series", whole(report.series.length) + (report.complete ? "" : "+"), `${whole(troubled)} with incidents`),
-    total("Flagged", whole(run.flagged), run.by_chance != null && `${number(run.by_chance, 2)} expected by chance`),
+    total("Flagged", whole(run.flagged), run.by_chance != null && `chance allows ${number(run.by_chance, 2)}`),
     total("Incidents", whole(report.incident_count), counted(report.pages, "page")),
   );
   const skipped = Object.entries(report.skipped).map(([reason, count]) => `${whole(count)} ${reason}`);

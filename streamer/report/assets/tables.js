@@ -68,6 +68,6 @@ const RUN_COLUMNS = [
   numeric("Rejected", (run) => run.rejected, whole),
   numeric("Flagged", (run) => run.flagged, whole),
   numeric("Share flagged", (run) => (run.scored ? run.flagged / run.scored : null), percent),
-  numeric("Flags expected by chance", (run) => run.by_chance, (count) => number(count, 2)),
+  numeric("Chance allows", (run) => run.by_chance, (count) => number(count, 2)),
   numeric("Incidents", (run) => run.incidents, whole),
 ];

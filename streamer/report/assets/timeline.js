@@ -16,6 +16,7 @@ function timeline(panel, x, y, zoom) {
   const incidents = panel.incidents
     .filter(({ start, end }) => start <= x.high && (end ?? Infinity) >= x.low)
     .map(({ start, end, view }) => stripe(start, end ?? x.high, `incident ${view === "silence" ? view : ""}`));
+  const ticks = timeTicks(x, Math.max(3, (x.to - x.from) / 80)).filter(([time]) => x(time) < x.to - 12);
   return svg(
     "g",
     {},
@@ -27,10 +28,10 @@ function timeline(panel, x, y, zoom) {
       incidents,
       svg("path", { d: line.join("").slice(2), class: `values ${values.length < 150 ? "few" : ""}` }),
     ),
-    timeTicks(x, Math.max(2, (x.to - x.from) / 80)).map(([time, text]) => [
+    ticks.flatMap(([time, text]) => [
       svg("line", { x1: x(time), x2: x(time), y1: y.from, y2: y.from + 4, class: "grid" }),
       label(x(time), y.from + 16, text, "middle"),
-    ]).flat(),
+    ]),
     flags.map((flag) => marker(x(flag.time), flag.value, y)),
     farthest(flags, x, y),
     surface(panel, values, flags, x, y, zoom),
@@ -116,7 +117,7 @@ function surface(panel, values, flags, x, y, zoom) {
 
 function reading(point, panel) {
   const flagged = "view" in point, view = report.views[point.view];
-  const bounds = flagged ? point : panel.band.find(({ time }) => time === point.time);
+  const bounds = flagged ? point : panel.band.find(({ time, held }) => time === point.time && !held);
   return [
     moment(point.time),
     `value ${number(point.value, 7)}`,
