@@ -1,8 +1,9 @@
 """Output records, built a column at a time."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections import deque
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -33,7 +34,7 @@ def _mix(bits: Records) -> Records:
     """SplitMix64's finaliser."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
+    return np.asarray(bits ^ bits >> np.uint64(31))
 
 
 def timestamps(times: Floats) -> list[str]:
@@ -46,90 +47,86 @@ def timestamps(times: Floats) -> list[str]:
     return (array[2:-2].replace('","', "Z ") + "Z").split()
 
 
-def _numbers(values: Floats, wanted: Mask | bool = True) -> Iterable[float | None]:
+def records(kind: Any, ids: list[str], keys: Any, times: Floats, **columns: Any) -> list[Alert]:
+    """A column gives an entry per record, or None to keep the default."""
+    rows = zip(ids, keys, timestamps(times), strict=True)
+    built = [Alert(id=id, kind=kind, key=key, timestamp=time) for id, key, time in rows]
+    for name, column in columns.items():
+        if column is not None:
+            entries = column.tolist() if isinstance(column, np.ndarray) else column
+            # Several times faster than a call with so many keywords.
+            deque(map(setattr, built, repeat(name), entries), maxlen=0)
+    return built
+
+
+def severities(pages: Mask, within: Mask | bool = True) -> Records:
+    return np.asarray(_SEVERITIES[within * (1 + pages)])
+
+
+def _numbers(values: Floats, wanted: Mask | bool = True) -> Records | None:
     """Strict JSON has no NaN or infinity, so they become null."""
     known = np.isfinite(values) & wanted
-    if (count := np.count_nonzero(known)) == len(values):
-        return list(values.tolist())
-    return np.where(known, values.astype(object), None).tolist() if count else repeat(None)  # type: ignore[call-overload]
+    if (count := np.count_nonzero(known)) in (0, len(values)):
+        return values if count else None
+    column = np.empty(len(values), object)
+    column[known] = values[known]
+    return column
 
 
-def of_points(
-    keys: Sequence[str],
-    digests: Records,
-    times: Floats,
-    values: Floats,
-    features: Iterable[dict[str, float] | None],
-    labels: Iterable[dict[str, str] | None],
-    scores: Records,
-    pages: Mask,
-    described: Mask | bool,
-) -> list[Alert]:
-    """An `event` record for each point."""
-    tested, within = ~np.isnan(scores["p_value"]), scores["incident"] != 0
-    incidents = np.empty(len(keys), object)
-    opened = scores["incident_time"][within], scores["incident"][within]
-    incidents[within] = ids(digests[within], INCIDENT, *opened)
-    columns: list[Iterable[Any]] = [
-        ids(digests, EVENT, times, scores["count"]),
-        keys,
-        timestamps(times),
-        values.tolist(),
-        features,
-        labels,
-        _numbers(scores["p_value"]),
-        scores["threshold"].tolist(),
-        scores["flagged"].tolist(),
-        _numbers(np.minimum(scores["score"], np.finfo(float).max)),
-        _MODELS[np.where(tested, scores["model"], -1)].tolist(),
-        _VIEWS[np.where(tested, scores["view"], -1)].tolist(),
-        _DIRECTIONS[scores["direction"] * tested].tolist(),
-        *(_numbers(scores[name], described) for name in _DESCRIPTION),
-        incidents.tolist(),
-        scores["opens"].tolist(),
-        _SEVERITIES[within * (1 + pages)].tolist(),
-    ]
-    return list(map(_event, *columns))
+class Scored(NamedTuple):
+    """Points to publish, as arrays of equal length."""
+
+    keys: Records
+    digests: Records
+    times: Floats
+    values: Floats
+    scores: Records
+    pages: Mask
+    features: Records | None
+    labels: Records | None
 
 
-def _event(  # type: ignore[no-untyped-def]
-    id, key, timestamp, value, features, labels, p_value, threshold, flagged, score, model, view,
-    direction, expected, lower, upper, observed, density, incident, opens, severity,
-) -> Alert:  # fmt: skip
-    return Alert(
-        id=id, kind="event", key=key, timestamp=timestamp, value=value, features=features,
-        labels=labels, p_value=p_value, threshold=threshold, flagged=flagged, score=score,
-        model=model, view=view, direction=direction, expected=expected, lower=lower, upper=upper,
-        observed=observed, density=density, incident=incident, opens=opens, severity=severity,
-    )  # fmt: skip
-
-
-def resolutions(
-    events: Sequence[Alert], digests: Records, times: Floats, scores: Records
-) -> list[Alert]:
-    """The `resolved` record that follows each of these events."""
-    columns = zip(
-        events,
-        ids(digests, RESOLVED, times, scores["count"]),
-        _REASONS[scores["resolves"]].tolist(),
-        _numbers(scores["old_level"]),
-        _numbers(scores["new_level"]),
-        strict=False,
+def events(points: Scored, all_described: bool) -> list[Alert]:
+    scores = points.scores
+    tested = ~np.isnan(scores["p_value"])
+    # Whether an unflagged point was described depends on who else asked, and its record must not.
+    described = all_described or scores["flagged"]
+    return _of_points(
+        "event",
+        EVENT,
+        points,
+        p_value=_numbers(scores["p_value"]),
+        threshold=scores["threshold"],
+        flagged=scores["flagged"],
+        score=_numbers(np.minimum(scores["score"], sys.float_info.max)),
+        model=_MODELS[np.where(tested, scores["model"], -1)],
+        view=_VIEWS[np.where(tested, scores["view"], -1)],
+        direction=_DIRECTIONS[scores["direction"] * tested],
+        opens=scores["opens"],
+        **{name: _numbers(scores[name], described) for name in _DESCRIPTION},
     )
-    return [
-        Alert(
-            id=id,
-            kind="resolved",
-            key=event.key,
-            timestamp=event.timestamp,
-            value=event.value,
-            features=event.features,
-            labels=event.labels,
-            incident=event.incident,
-            severity=event.severity,
-            reason=reason,
-            old_level=old_level,
-            new_level=new_level,
-        )
-        for event, id, reason, old_level, new_level in columns
-    ]
+
+
+def resolutions(points: Scored) -> list[Alert]:
+    scores = points.scores
+    levels = {name: _numbers(scores[name]) for name in ("old_level", "new_level")}
+    return _of_points("resolved", RESOLVED, points, reason=_REASONS[scores["resolves"]], **levels)
+
+
+def _of_points(kind: str, salt: int, points: Scored, **columns: Any) -> list[Alert]:
+    scores = points.scores
+    if (within := scores["incident"] != 0).any():
+        opened = scores["incident_time"][within], scores["incident"][within]
+        columns["incident"] = np.empty(len(scores), object)
+        columns["incident"][within] = ids(points.digests[within], INCIDENT, *opened)
+        columns["severity"] = severities(points.pages, within)
+    return records(
+        kind,
+        ids(points.digests, salt, points.times, scores["count"]),
+        points.keys.tolist(),
+        points.times,
+        value=points.values,
+        features=points.features,
+        labels=points.labels,
+        **columns,
+    )

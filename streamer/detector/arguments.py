@@ -10,6 +10,9 @@ import numpy as np
 from streamer.errors import StreamerError
 from streamer.events import Batch, Features, Floats
 
+SEQUENCES = {list, tuple, np.ndarray}
+NUMBERS = {float, int, np.float64, np.int64}
+
 
 def as_batch(
     keys: Any, timestamps: Any, values: Any, features: Mapping[str, Any] | None, zone: str
@@ -24,6 +27,21 @@ def as_batch(
             "Give one of each for every event."
         )
     return Batch(keys, times, values, None if features is None else _features(features, size))
+
+
+def as_single(keys: Any, timestamps: Any, values: Any) -> tuple[str, float, float] | None:
+    """The event, if there is just one and it needs no conversion."""
+    if not (
+        type(keys) in SEQUENCES and type(timestamps) in SEQUENCES and type(values) in SEQUENCES
+    ):
+        return None
+    try:
+        (key,), (time,), (value,) = keys, timestamps, values
+        if isinstance(key, str) and type(time) in NUMBERS and type(value) in NUMBERS:
+            return key, float(time), float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    return None
 
 
 def _keys(keys: Any, size: int) -> list[str]:

@@ -1,6 +1,5 @@
 """A series' own clock: its interval, and the times that do not fit."""
 
-from streamer.detector.state import OPEN_BUCKETS
 from streamer.events import Record
 from streamer.jit import kernel
 
@@ -11,7 +10,7 @@ PATIENCE = 8  # strays in a row that it takes, at least, to turn a clock back
 @kernel
 def reach(series: Record, policy: Record) -> float:
     """How far from the last time a time can be without being a jump."""
-    return float(max(4 * series.interval, OPEN_BUCKETS * policy.bucket))
+    return float(max(4 * series.interval, 2 * policy.bucket + policy.lateness))
 
 
 @kernel

@@ -27,17 +27,22 @@ def count_event(
     note = 0
     if series.holding:
         series.holding = False
-        if time >= series.held - reach(series, policy):
+        if time > (_present(series, policy) + series.held) / 2:
             at = _add(series, policy, series.held, measures, at)
         else:
             note = Note.EARLY.value
     if math.floor(time / policy.bucket) < series.cursor:
         return at, note | Note.LATE.value
     # One wrong time would close every bucket up to it, so a jump waits for a second witness.
-    if time > max(series.last, series.cursor * policy.bucket) + reach(series, policy):
+    if time > _present(series, policy) + reach(series, policy):
         series.holding, series.held = True, time
         return at, note
     return _add(series, policy, time, measures, at), note
+
+
+@kernel
+def _present(series: Record, policy: Record) -> float:
+    return float(max(series.last, series.cursor * policy.bucket))
 
 
 @kernel

@@ -50,7 +50,7 @@ def _weigh(series: Record, fleet: Record, time: float, tested: bool) -> None:
 def _grade(series: Record, fleet: Record, score: Record, muted: bool) -> int:
     series.count = score.count
     if not score.incident:
-        return FLAGGED * score.flagged
+        return FLAGGED if score.flagged else 0
     mark = FLAGGED * score.flagged | OPENS * score.opens | RESOLVES * (score.resolves != 0)
     if score.opens:
         series.paged = False

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings, SeriesSettings
 from streamer.detector import notices
+from streamer.detector.clock import PERIODS, derive, local_clock
 from streamer.detector.features import runs
 from streamer.detector.groups import Group, raw, supplied_features
 from streamer.detector.pool import Pool
@@ -96,6 +97,12 @@ def _relearn(source: Group, row: int, series: Record, learner: Pool) -> int:
         values = np.array([inverse(value, power) for value in values.tolist()])
     step = source.settings.bucket or series["interval"]
     times: Floats = series["last"] - step * np.arange(len(points))[::-1]
+    # Times are not kept, but those that features were derived from can be put back in phase.
+    for name, unit in (("hour", 3600), ("weekday", 86400)):
+        if name in source.pool.derived:
+            guessed = derive(name, local_clock(times, source.settings.timezone))
+            times += unit * ((columns[name] - guessed + PERIODS[name] / 2) % PERIODS[name])
+            times -= unit * PERIODS[name] / 2
     features = np.empty((len(points), len(learner.supplied)))
     for index, name in enumerate(learner.supplied):
         features[:, index] = columns[name]

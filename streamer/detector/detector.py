@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from streamer.config.detector import DetectorSettings, SeriesSettings
 from streamer.config.fields import build, fields
 from streamer.detector import changes, notices, publish, silence
-from streamer.detector.arguments import as_batch, as_key
+from streamer.detector.arguments import as_batch, as_key, as_single
 from streamer.detector.budget import PARTS, REJECTED
 from streamer.detector.engine import Engine, Round
 from streamer.detector.groups import raw
@@ -46,6 +47,7 @@ class Detector:
         self.settings, self.partitions, self.table = settings, partitions, table
         self._engine = Engine(settings, table)
         self._counting = settings.counting
+        self._plain = not settings.counting and settings.publish != "all"
 
     def process(
         self,
@@ -61,6 +63,10 @@ class Detector:
         Timestamps are epoch seconds or datetimes. `describe` works out `expected`, `lower` and
         `upper` for every event, not only for flagged ones.
         """
+        if self._plain and features is None and not describe:
+            event = as_single(keys, timestamps, values)
+            if event and (single := self._engine.single(*event)) is not None:
+                return Scores(single, [])
         if values is None and not self._counting:
             raise StreamerError("The events have no values. Give them, or set bucket to count.")
         batch = as_batch(keys, timestamps, values, features, self.settings.timezone)
@@ -208,11 +214,14 @@ def _own(
     if settings is not None and not dataclasses.is_dataclass(settings):
         raise StreamerError('Give settings as keywords, as in Detector(model="kde").')
     names = [name for name in fields(DetectorSettings) if hasattr(settings, name)]
-    return build(DetectorSettings, {name: getattr(settings, name) for name in names} | keywords)
+    own = build(DetectorSettings, {name: getattr(settings, name) for name in names} | keywords)
+    # Rules as a snapshot gives them back, and out of the caller's reach.
+    rules = msgspec.msgpack.encode(own.rules, enc_hook=lambda number: number.tolist())
+    return dataclasses.replace(own, rules=tuple(msgspec.msgpack.decode(rules)))
 
 
 def _as_compiled(column: Floats) -> Floats:
-    return np.require(column, np.float64, "CAW")
+    return np.require(column, np.float64, ("C", "A", "W"))
 
 
 def _spread(round: Round, records: Records, counting: bool) -> None:

@@ -52,8 +52,8 @@ class Engine:
         self._notes = np.empty(ROUND, np.int16)
         self._points = np.empty((MARK + 1, ROUND + HEADROOM), np.int64)
         self._measures = np.empty((2, ROUND + HEADROOM))
-        # Slicing these rows is twice as quick as slicing the whole, which tells on one event.
         self._rows, (self._times, self._values) = self._points[ROW], self._measures
+        self._single = np.zeros(1, np.int64), self._times[:1], self._values[:1], self._rows[:1]
 
     def rounds(self, batch: Batch, describe: bool | Mask, ended: list[Alert]) -> Iterator[Round]:
         """Score the batch. The records of incidents that it retires are added to `ended`."""
@@ -92,6 +92,27 @@ class Engine:
                 self._span = min(ROUND, taken + taken // 4 + 16)
             elif self._span < ROUND:
                 self._span = min(ROUND, 2 * self._span)
+
+    def single(self, key: str, time: float, value: float) -> Records | None:
+        """A short way for one event of a known series, which saves most of the cost of a call.
+
+        Returns None, having changed nothing, if the event needs a whole round.
+        """
+        table, slot = self.table, self.table.slots.get(key)
+        if slot is None or slot in self.watch.slots or table.series[slot]["counter"]:
+            return None
+        slots, times, values, rows = self._single
+        slots[0], times[0], values[0] = slot, time, value
+        series, fleet, points = table.series, table.fleet, self._points
+        _, count, _ = take_events(
+            series, table.policies, fleet, slots, times, values, NO_KINDS, NO_FEATURES,
+            self._notes, points, self._measures,
+        )  # fmt: skip
+        if not count:
+            return None
+        scores = table.groups[points.item(GROUP, 0)].pool.score(rows, times, values)
+        grade_points(series, fleet, points, times, scores)
+        return scores
 
     def closings(self, slots: Indices, time: float) -> Iterator[Round]:
         """Score the buckets that these series have finished by this time."""

@@ -70,7 +70,7 @@ def _is_counter(series: Record, policy: Record, kind: int) -> bool:
 @kernel
 def _is_no_counter(series: Record) -> bool:
     """A gauge such as `error_count` has a counter's name, but falls too often to be one."""
-    return bool(series.guessed and series.falls >= 4 and 5 * series.falls > series.seen)
+    return bool(series.guessed and series.falls >= 4 and 4 * series.falls > series.rises)
 
 
 @kernel
@@ -145,4 +145,6 @@ def _measure(
         # What it counted before the reset is lost, so any rate would read too low.
         series.falls += 1
         return at, Note.COUNTER_RESET.value
+    series.rises += increase > 0
+    # The count models need whole numbers, so they get the increase in place of the rate.
     return emit(measures, at, time, increase / elapsed if policy.takes_fractions else increase), 0

@@ -1,5 +1,6 @@
 """Records about a series as a whole: its silence, its return and its retirement."""
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,12 @@ def silences(table: Table, slots: Indices, time: float, paged: bool) -> list[Ale
     if len(uncovered) and not paged:
         series["silence_page"][uncovered[0]] = table.fleet["arrivals"][0]
     times = np.full(len(slots), time)
-    return _of_silences(table, slots, times, alerts.SILENCE, kind="silence", opens=True)
+    return _of_silences(table, slots, times, "silence", alerts.SILENCE, opens=repeat(True))
 
 
 def returns(table: Table, slots: Indices, times: Floats, reason: str = "recovered") -> list[Alert]:
     return _of_silences(
-        table, slots, times, alerts.SILENCE_RESOLVED, kind="resolved", reason=reason
+        table, slots, times, "resolved", alerts.SILENCE_RESOLVED, reason=repeat(reason)
     )
 
 
@@ -46,12 +47,12 @@ def abandoned(table: Table, slots: Indices, time: float | None = None) -> list[A
     return _records(
         table,
         slots,
-        _times(table, slots, time),
+        "resolved",
         alerts.ids(digests, alerts.RESOLVED, series["last"], series["count"]),
-        alerts.ids(digests, alerts.INCIDENT, series["incident_time"], series["incident"]),
-        series["paged"].tolist(),
-        kind="resolved",
-        reason="retired",
+        _times(table, slots, time),
+        incident=alerts.ids(digests, alerts.INCIDENT, series["incident_time"], series["incident"]),
+        severity=alerts.severities(series["paged"]),
+        reason=repeat("retired"),
     )
 
 
@@ -60,35 +61,18 @@ def _times(table: Table, slots: Indices, time: float | None) -> Floats:
 
 
 def _of_silences(
-    table: Table, slots: Indices, times: Floats, salt: int, **fixed: Any
+    table: Table, slots: Indices, times: Floats, kind: str, salt: int, **columns: Any
 ) -> list[Alert]:
     # The ids go by the last event, so they do not depend on when the tick came.
     series, digests = table.series[slots], table.digests(slots)
     since = series["silence_time"], series["silence_count"]
-    own, incidents = (alerts.ids(digests, kind, *since) for kind in (salt, alerts.SILENCE_INCIDENT))
-    return _records(table, slots, times, own, incidents, series["silence_page"].tolist(), **fixed)
+    columns["incident"] = alerts.ids(digests, alerts.SILENCE_INCIDENT, *since)
+    columns["severity"] = alerts.severities(series["silence_page"] != 0)
+    return _records(table, slots, kind, alerts.ids(digests, salt, *since), times, **columns)
 
 
 def _records(
-    table: Table,
-    slots: Indices,
-    times: Floats,
-    ids: list[str],
-    incidents: list[str],
-    pages: list[bool],
-    **fixed: Any,
+    table: Table, slots: Indices, kind: str, ids: list[str], times: Floats, **columns: Any
 ) -> list[Alert]:
-    keys, labels = table.keys[slots].tolist(), table.labels[slots].tolist()
-    columns = zip(ids, keys, alerts.timestamps(times), labels, incidents, pages, strict=True)
-    return [
-        Alert(
-            id=id,
-            key=key,
-            timestamp=timestamp,
-            labels=labels,
-            incident=incident,
-            severity="page" if page else "notice",
-            **fixed,
-        )
-        for id, key, timestamp, labels, incident, page in columns
-    ]
+    keys, labels = table.keys[slots].tolist(), table.labels[slots]
+    return alerts.records(kind, ids, keys, times, labels=labels, **columns)

@@ -22,53 +22,45 @@ PUBLISHED = {"flagged": FLAGGED | PROMOTED, "incidents": OPENS | PROMOTED}
 
 
 def alerts_of(table: Table, round: Round, publish: str) -> list[Alert]:
-    """In the order of the points. A return from silence comes before its event's points."""
+    """In the order of the points: a return from silence, then the event, then its resolution."""
     records: list[Alert] = []
-    places = [np.zeros(0, np.int64)]
+    places = []
     if publish == "all" or round.marked & (PUBLISHED[publish] | RESOLVES):
-        records, places = _of_points(table, round, publish)
+        marks = round.points[MARK, : len(round.scores)]
+        shown = marks != REJECTED if publish == "all" else marks & PUBLISHED[publish] != 0
+        if len(chosen := np.flatnonzero(shown)):
+            records += alerts.events(_scored(table, round, chosen), publish == "all")
+            places.append(3 * chosen)
+        if round.marked & RESOLVES:
+            chosen = np.flatnonzero(marks & RESOLVES)
+            records += alerts.resolutions(_scored(table, round, chosen))
+            places.append(3 * chosen + 1)
     if round.noted & Note.RETURNED:
         events = np.flatnonzero(round.notes[: round.taken] & Note.RETURNED.value)
         records += notices.returns(table, round.slots[events], round.batch.times[events])
         places.append(3 * np.searchsorted(round.points[EVENT, : len(round.scores)], events) - 1)
-    if len(places) == 1:
+    if len(places) < 2:
         return records
     order = np.argsort(np.concatenate(places), kind="stable")
     return list(map(records.__getitem__, order.tolist()))
 
 
-def _of_points(table: Table, round: Round, publish: str) -> tuple[list[Alert], list[Indices]]:
-    marks = round.points[MARK, : len(round.scores)]
-    shown = marks != REJECTED if publish == "all" else marks & PUBLISHED[publish] != 0
-    chosen = np.flatnonzero(shown | (marks & RESOLVES != 0))
-    events, slots, marks = round.points[EVENT, chosen], round.points[SLOT, chosen], marks[chosen]
-    (times, values), batch = round.measures[:, chosen], round.batch
-    scores, digests = raw(round.scores)[chosen].view(SCORE), table.digests(slots)
-    # A bucket is no one event, so it takes its series' labels and no features.
-    own = table.policies["bucket"][round.points[GROUP, chosen]] == 0
-    labels, features = np.where(own, None, table.labels[slots]), np.empty(len(chosen), object)  # type: ignore[call-overload]
-    if batch.labels is not None:
-        labels[own] = list(map(batch.labels.__getitem__, events[own].tolist()))
+def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
+    points, (times, values) = round.points[:, chosen], round.measures[:, chosen]
+    batch, slots, labels, features = round.batch, points[SLOT], None, None
+    # A bucket is no one event, so it has its series' labels and no features.
+    own = table.policies["bucket"][points[GROUP]] == 0
+    events = points[EVENT, own]
+    if batch.labels is not None or len(events) < len(chosen):
+        labels = table.labels[slots]
+        given = batch.labels
+        labels[own] = None if given is None else list(map(given.__getitem__, events.tolist()))
     if batch.features is not None:
-        features[own] = as_dicts(batch.features, events[own])
-    records = alerts.of_points(
-        table.keys[slots].tolist(),
-        digests,
-        times,
-        values,
-        features.tolist(),
-        labels.tolist(),
-        scores,
-        pages=marks & PAGE != 0,
-        described=publish == "all" or scores["flagged"],
-    )
-    if not round.marked & RESOLVES:
-        return records, [3 * chosen]
-    last, kept = np.flatnonzero(marks & RESOLVES), np.flatnonzero(shown[chosen])
-    closing = list(map(records.__getitem__, last.tolist()))
-    resolved = alerts.resolutions(closing, digests[last], times[last], scores[last])
-    records = list(map(records.__getitem__, kept.tolist()))
-    return records + resolved, [3 * chosen[kept], 3 * chosen[last] + 1]
+        features = np.empty(len(chosen), object)
+        features[own] = as_dicts(batch.features, events)
+    keys, digests, pages = table.keys[slots], table.digests(slots), points[MARK] & PAGE != 0
+    scores = raw(round.scores)[chosen].view(SCORE)
+    return alerts.Scored(keys, digests, times, values, scores, pages, features, labels)
 
 
 def skips_of(round: Round) -> Counter[str]:
@@ -109,9 +101,7 @@ def _reject(table: Table, round: Round, origin: int, event: int, note: int, valu
         case Note.OUT_OF_DOMAIN:
             settings = table.groups[table.series["group"][round.slots[event]]].settings
             after = "" if settings.power == 1 else f" with the {settings.transform} transform"
-            detail = (
-                f"{value} is outside the domain of the {settings.model} model{after}."
-            )
+            detail = f"{value} is outside the domain of the {settings.model} model{after}."
         case _:
             supplied = table.groups[table.series["group"][round.slots[event]]].supplied
             given = (batch.features and as_dicts(batch.features, np.array([event]))[0]) or {}

@@ -58,7 +58,8 @@ class _Block(msgspec.Struct, array_like=True):
 def dump(detector: Detector) -> Snapshot:
     """What has changed since the last dump or load, which must have been stored."""
     table, before = detector.table, detector.table.stored
-    stored, chunks = Stored(before.generation + 1), {}
+    stored = Stored(before.generation + 1)
+    chunks: dict[str, bytes] = {}
     for number, group in table.groups.items():
         for block, changed in _blocks(table, group):
             if not changed and (number, block) in before.blocks:

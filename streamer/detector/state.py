@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from streamer.config.detector import MAX_LATE_BUCKETS
-from streamer.events import Record, Records
+from streamer.events import Floats, Indices, Record
 from streamer.jit import kernel
 
 OPEN_BUCKETS = MAX_LATE_BUCKETS + 2
@@ -46,7 +46,8 @@ SERIES = np.dtype(
         ("silence_count", "i8"),
         ("silence_page", "i8"),  # the partition's `arrivals` if that was a page, else 0
         ("previous", "f8"),  # a counter's last sample, or the last bucket's count
-        ("falls", "i8"),  # of a counter
+        ("rises", "i8"),  # of a counter
+        ("falls", "i8"),
         ("held", "f8"),  # an event time far ahead of the others
         ("partial", "i8"),  # its first bucket
         ("cursor", "i8"),  # its oldest open bucket
@@ -113,14 +114,14 @@ class Note(IntEnum):
 
 
 @kernel
-def emit(measures: Records, at: int, time: float, value: float) -> int:
-    """Add a point. `address` says whose it is."""
+def emit(measures: Floats, at: int, time: float, value: float) -> int:
+    """Add a point and return the next place. `address` then says whose points they are."""
     measures[0, at], measures[1, at] = time, value
     return at + 1
 
 
 @kernel
-def address(points: Records, start: int, stop: int, event: int, slot: int, series: Record) -> None:
+def address(points: Indices, start: int, stop: int, event: int, slot: int, series: Record) -> None:
     for at in range(start, stop):
         points[EVENT, at], points[SLOT, at] = event, slot
         points[ROW, at], points[GROUP, at] = series.row, series.group
