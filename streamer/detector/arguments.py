@@ -31,9 +31,7 @@ def as_batch(
 
 def as_single(keys: Any, timestamps: Any, values: Any) -> tuple[str, float, float] | None:
     """The event, if there is just one and it needs no conversion."""
-    if not (
-        type(keys) in SEQUENCES and type(timestamps) in SEQUENCES and type(values) in SEQUENCES
-    ):
+    if not {type(keys), type(timestamps), type(values)} <= SEQUENCES:
         return None
     try:
         (key,), (time,), (value,) = keys, timestamps, values

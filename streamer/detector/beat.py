@@ -20,11 +20,6 @@ def advance(series: Record, policy: Record, time: float) -> None:
         return
     series.trust = 0 if gap > reach(series, policy) else min(series.trust + 1, 1 << 30)
     series.last = time
-    learn_gap(series, gap)
-
-
-@kernel
-def learn_gap(series: Record, gap: float) -> None:
     longest = series.longest * FADE
     series.interval = max(series.interval * FADE, min(gap, longest))
     series.longest = max(longest, gap)

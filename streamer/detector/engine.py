@@ -4,6 +4,7 @@ A round ends wherever the table must change under Python's hand, so such changes
 same two events however the stream is cut into batches.
 """
 
+import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -178,6 +179,9 @@ class Engine:
 
     def _make_room(self, time: float) -> list[Alert]:
         fleet = self.table.fleet[0]
+        if not fleet["next_sweep"]:
+            message = "Reached max_series (%d). New keys now displace idle or one-off ones."
+            logging.getLogger("streamer").warning(message, fleet["room"])
         fleet["next_sweep"] = fleet["arrivals"] + eviction.quota(fleet["room"])
         return self.evict(eviction.victims(self.table.used, fleet["room"], fleet["arrivals"], time))
 

@@ -2,7 +2,7 @@
 
 import math
 
-from streamer.detector.beat import advance, learn_gap, was_ahead
+from streamer.detector.beat import advance, was_ahead
 from streamer.detector.buckets import HEADROOM, count_event, start_counting
 from streamer.detector.state import Note, address, emit
 from streamer.events import Floats, Indices, Kind, Record, Records
@@ -121,9 +121,9 @@ def _measure(
     """Yield the event's points. Returns their end, and a note."""
     if series.silent:
         series.silent = False
-        if time - series.last < series.waited:
-            # No beat was missed: events come in bunches, which calls for more patience.
-            learn_gap(series, series.waited)
+        if time - series.last < series.wait:
+            # No beat was missed: events come in bunches, or late.
+            series.patience = 4 * series.wait
     starts = series.seen == 1 or was_ahead(series, policy, time)
     if starts:
         series.first = series.last = time

@@ -41,9 +41,11 @@ def _verdict(series: Record, policy: Record, fleet: Record, time: float) -> int:
         return RETIRES
     verdict = 0
     # Counted series are noticed at once, and the others when they have missed a beat.
-    limit = (policy.silence or 5.0) * series.interval - (0.0 if policy.bucket else overdue)
-    if not series.quiet and waited > max(limit, policy.min_silence):
-        series.quiet, series.waited = True, waited
+    wait = (policy.silence or 5.0) * series.interval - (0.0 if policy.bucket else overdue)
+    wait = max(wait, policy.min_silence, series.patience)
+    if not series.quiet and waited > wait:
+        # Even where silence is not reported, a series that has stopped makes no more tests.
+        series.quiet, series.wait = True, wait
         fleet.load -= series.load
         series.load = 0
         verdict = NOTICED
@@ -61,5 +63,5 @@ def _verdict(series: Record, policy: Record, fleet: Record, time: float) -> int:
 @kernel
 def _has_beat(series: Record) -> bool:
     """Whether enough gaps were seen to trust the interval. Even ones show it sooner."""
-    even = series.interval * (series.seen - 1) <= 1.25 * (series.last - series.first)
+    even = series.longest * (series.seen - 1) <= 1.5 * (series.last - series.first)
     return bool(series.interval > 0 and series.seen > (8 if even else 30))

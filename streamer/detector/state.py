@@ -41,7 +41,8 @@ SERIES = np.dtype(
         ("digest", "u8"),  # of its key
         ("first", "f8"),  # its first event time
         ("noticed_at", "f8"),  # the time of that tick
-        ("waited", "f8"),  # seconds that its silence took to report
+        ("wait", "f8"),  # seconds from that tick to its silence
+        ("patience", "f8"),  # the least such wait, raised by each silence that proved false
         ("silence_time", "f8"),  # `last` and `seen` when it fell silent
         ("silence_count", "i8"),
         ("silence_page", "i8"),  # the partition's `arrivals` if that was a page, else 0

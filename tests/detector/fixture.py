@@ -38,7 +38,9 @@ def events(start, stop):
     keys = KEYS * (stop - start)
     values = 10 + np.sin(steps**2) + 60 * steps * (np.array(keys) == "hits_total")
     values[(steps == 59) & (np.array(keys) == "cpu")] = 99
-    features = [{"load": step % 3} if key == "sleep" else {} for key, step in zip(keys, steps, strict=True)]
+    features = [
+        {"load": step % 3} if key == "sleep" else {} for key, step in zip(keys, steps, strict=True)
+    ]
     return batch(keys, minutes(stop, START)[steps], values, features)
 
 

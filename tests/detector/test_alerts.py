@@ -52,7 +52,7 @@ def test_ids_are_unique_and_never_change():
     ids = [alert.id for alert in detector.feed(repeated).alerts]
     assert len(set(ids)) == 1000 and all(re.fullmatch("[0-9a-f]{32}", id) for id in ids)
     # Consumers drop duplicates by id, across releases too.
-    assert ids[0] == "FIRSTID"
+    assert ids[0] == "0d5b4e99e84afa94522cbde33f9e38dc"
 
 
 def test_features_and_labels_pass_through():

@@ -39,7 +39,9 @@ def test_another_window_or_model_keeps_the_points(change, transform):
     detector = restarted(transform=transform)
     points = detector.points("b").points
     assert kinds(detector.reconfigure(**change).alerts) == [("resolved", "retired")]
-    np.testing.assert_allclose(detector.points("b").points, points[-change.get("window", 80) :], 1e-5)
+    np.testing.assert_allclose(
+        detector.points("b").points, points[-change.get("window", 80) :], 1e-5
+    )
     assert detector.census()[:4] == (0, 2, 0, 0)
     assert detector.process("b", [LATER] * 2, [10, 99]).flagged.tolist() == [False, True]
 

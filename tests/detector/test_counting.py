@@ -55,7 +55,9 @@ def test_a_key_gets_over_a_wrong_first_time():
 
 
 def test_lateness_is_bounded_and_counted():
-    _, outcome = count([*range(145), 119, *range(145, 151), 118, *[0] * 50, 210], bucket_lateness=30)
+    _, outcome = count(
+        [*range(145), 119, *range(145, 151), 118, *[0] * 50, 210], bucket_lateness=30
+    )
     assert buckets(outcome) == {1: 61, 2: 31} and outcome.skipped == {"late": 51}
 
 
@@ -93,7 +95,10 @@ def test_ticks_close_buckets_so_that_traffic_stopping_is_flagged():
 def test_ticks_go_by_the_keys_own_clock():
     detector, outcomes = Detector(model="poisson", bucket=60), []
     for second in range(0, 700, 5):
-        outcomes += [detector.feed(batch("a", [START + second])), detector.tick(START + 9e4 + second)]
+        outcomes += [
+            detector.feed(batch("a", [START + second])),
+            detector.tick(START + 9e4 + second),
+        ]
     assert buckets(*outcomes) == dict.fromkeys(range(1, 11), 12)
 
 

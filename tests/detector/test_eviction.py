@@ -36,11 +36,18 @@ def test_a_daily_series_outlasts_a_flood_and_dead_series():
     assert sorted(detector.keys()) == sorted(["daily", *names("next", 19)])
 
 
+def test_more_series_than_room_do_not_thrash(caplog):
+    detector = Detector(model="normal", max_series=100)
+    detector.feed(fleet(names("k", 150), 80))
+    assert detector.census().ready >= 90
+    assert [message[:24] for message in caplog.messages] == ["Reached max_series (100)"]
+
+
 def test_active_series_are_kept_and_the_surplus_is_refused():
     detector = Detector(model="normal", max_series=100)
-    detector.feed(fleet(names("k", 150), 40))
-    outcome = detector.feed(fleet(names("k", 150), 10, START + 2400))
-    assert len(outcome.keys) == 1000 and detector.census().ready >= 90
+    detector.feed(fleet(names("k", 100), 2))
+    outcome = detector.feed(fleet(names("k", 150), 10, START + 120))
+    assert (len(outcome.keys), len(outcome.rejects), detector.census().evicted) == (1000, 500, 0)
     assert {(reject.reason, reject.detail) for reject in outcome.rejects} == {
         ("series_limit", "All 100 series are active. Raise max_series.")
     }

@@ -40,7 +40,9 @@ def test_any_sequence_will_do(convert):
 def test_keys_are_compared_as_text():
     detector = Detector(model="normal")
     detector.process([7, "7", b"7", np.str_("7"), np.int64(7), (1, 2)], TIMES[:6], VALUES[:6])
-    assert detector.keys() == ["7", "(1, 2)"] and {type(key) for key in detector.keys()} == {str}
+    assert detector.keys() == ["7", "(1, 2)"] and {type(key) for key in detector.table.slots} == {
+        str
+    }
     assert len(detector.points(7).points) == 5 and detector.points("other") is None
 
 
@@ -84,7 +86,9 @@ def test_wrong_settings_are_named():
         Detector(windw=10)
     with pytest.raises(StreamerError, match="as keywords"):
         Detector("kde")
-    assert Detector(Settings(window=50), alpha=0.1).settings == Detector(window=50, alpha=0.1).settings
+    assert (
+        Detector(Settings(window=50), alpha=0.1).settings == Detector(window=50, alpha=0.1).settings
+    )
 
 
 def test_no_events_and_more_than_a_round():
@@ -100,7 +104,9 @@ def test_no_events_and_more_than_a_round():
 def test_values_that_are_no_number_are_counted_and_never_read_as_zero():
     values = [*noise(500), np.nan, np.inf, None, "NaN", *noise(20, 1), 100]
     scores = Detector().process("a", minutes(525), values)
-    assert [reject[:2] for reject in scores.rejects] == [(i, "not_a_number") for i in range(500, 504)]
+    assert [reject[:2] for reject in scores.rejects] == [
+        (i, "not_a_number") for i in range(500, 504)
+    ]
     assert np.flatnonzero(scores.rejected).tolist() == [500, 501, 502, 503]
     assert np.isnan(scores.p_value[500:504]).all() and not np.isnan(scores.p_value[504:]).any()
     assert np.flatnonzero(scores.flagged[500:]).tolist() == [24]

@@ -24,7 +24,7 @@ def test_a_silence_comes_after_five_intervals_and_resolves_on_return():
     assert ticks(detector, HOUR, HOUR + 300) == []
     [silence] = ticks(detector, HOUR + 300, HOUR + 900)
     assert (silence.key, silence.opens, silence.severity) == ("a", True, "page")
-    assert silence.timestamp == "2026-01-01T01:05:20Z" and detector.census().open_incidents == 1
+    assert silence.timestamp == "2026-01-01T01:05:00Z" and detector.census().open_incidents == 1
     back, spike = detector.feed(series("a", [99], HOUR + 900)).alerts
     assert (back.kind, back.reason, back.incident) == ("resolved", "recovered", silence.incident)
     assert spike.opens and spike.incident != silence.incident
@@ -106,10 +106,10 @@ def test_irregular_young_and_exempt_series_are_not_reported():
 
 def test_a_producer_that_sends_in_bunches_is_soon_left_in_peace():
     detector, alerts = Detector(model="normal"), []
-    for minute in minutes(30):
+    for minute in minutes(90):
         detector.process("a", minute - 60 + np.arange(60), noise(60))
-        alerts += ticks(detector, minute, minute + 60, step=2)
-    assert kinds(alerts) == ["silence"] * 2
+        alerts += ticks(detector, minute, minute + 60, step=5)
+    assert kinds(alerts) == ["silence"]
 
 
 def test_a_series_that_stays_away_ages_out_by_its_own_interval():

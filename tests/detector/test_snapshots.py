@@ -11,7 +11,7 @@ from streamer.detector import snapshots
 from streamer.detector.groups import Group
 from streamer.errors import StreamerError
 from tests.detector import fixture
-from tests.detector.streams import START, Store, batch, fleet, kinds, noise, series
+from tests.detector.streams import START, Store, batch, fleet, kinds, series
 
 KEYS = [f"k{index}" for index in range(300)]
 
