@@ -177,7 +177,7 @@ def _both(tags: Labels | None, labels: Labels | None) -> Labels | None:
 
 
 def _joined(firsts: list[Any], seconds: list[Any]) -> list[Any]:
-    """A missing prefix is left out. Any other flaw is left for the check of keys to find."""
+    """A prefix that is missing, or is no name, is left out."""
     if conforms(firsts, _TEXTS) and conforms(seconds, _TEXTS):
         return [f"{first}_{second}" for first, second in zip(firsts, seconds, strict=True)]
     parts = (str, int)
