@@ -1,10 +1,16 @@
 """From a model's name to the model."""
 
 from streamer.config.model import ModelSettings
-from streamer.models import normal
+from streamer.models import counts, gamma, normal, robust
 from streamer.models.base import Model
 
 
 def create(settings: ModelSettings, periods: tuple[float, ...]) -> Model:
     """A model with no rows yet. `periods` has an entry per feature: 0 unless it wraps around."""
+    if settings.model in ("poisson", "negative-binomial"):
+        return counts.create(settings)
+    if settings.model == "gamma":
+        return gamma.create(settings)
+    if settings.model in ("mad", "iqr"):
+        return robust.create(settings)
     return normal.create(settings)
