@@ -1,0 +1,104 @@
+"""What `streamer run` would make of the topics and of their latest records."""
+
+from collections import Counter
+from typing import Any
+
+from rich.text import Text
+
+from streamer.bus import connection
+from streamer.bus.intake import decode, keyed_by_series
+from streamer.bus.sample import sample
+from streamer.config.detector import SeriesSettings
+from streamer.config.settings import Settings
+from streamer.detector import Detector
+from streamer.detector.alerts import timestamps
+from streamer.detector.patterns import Patterns, is_named_as_counter
+from streamer.errors import StreamerError
+from streamer.events import Batch, Kind
+from streamer.formats.decoder import Decoder
+from streamer.formats.hints import advise
+from streamer.report.terminal import OUTPUT, counted, number, plain, table
+
+RECORDS, SERIES_SHOWN = 200, 10
+STYLES = {"ok": "green", "note": "blue", "warn": "yellow"}
+
+
+def say(verdict: str, text: str) -> None:
+    OUTPUT.print(Text.assemble((f"{verdict:6}", STYLES[verdict]), plain(text)), soft_wrap=True)
+
+
+def check_kafka(settings: Settings) -> None:
+    """Raises StreamerError at the first fault that would keep the service from its work."""
+    with connection.admin(settings) as admin:
+        say("ok", f"Connected to {settings.bootstrap_servers} by {settings.security_protocol}.")
+        partitions = connection.partition_count(admin, settings.input_topic, "input_topic")
+        existing = set(admin.list_topics())
+    offsets, records = sample(settings, partitions, RECORDS)
+    size = f"{counted(partitions, 'partition')} and {counted(offsets, 'offset')}"
+    say("ok", f"The topic {settings.input_topic} has {size}.")
+    own = (
+        settings.alerts_topic,
+        settings.state_topic,
+        settings.routed_topic,
+        settings.dead_letters,
+    )
+    if present := [topic for topic in own if topic in existing]:
+        say("ok", f"Found {', '.join(present)}.")
+    if absent := [topic for topic in own if topic not in existing]:
+        say("note", f"The service will create {', '.join(absent)}.")
+    if settings.workers > partitions:
+        say("warn", f"Of {settings.workers} workers, only {partitions} would get a partition.")
+    if records:
+        _check_records(settings, records)
+    else:
+        say("warn", "There is no record to try.")
+
+
+def _check_records(settings: Settings, records: list[Any]) -> None:
+    batch, unread, skipped = decode(Decoder(settings), records)
+    events = f"{counted(len(batch), 'event')} of {counted(len(set(batch.keys)), 'series')}"
+    say("ok" if len(batch) else "warn", f"The latest {counted(len(records), 'record')}: {events}.")
+    outcome = Detector(settings).feed(batch, quiet=True)
+    for reason, count in (skipped + outcome.skipped).items():
+        say("note", f"{count:,} skipped as {reason}.")
+    rejects = unread + outcome.rejects
+    examples = {reject.reason: reject for reject in rejects}
+    for reason, count in Counter(reject.reason for reject in rejects).most_common():
+        origin, _, detail = examples[reason]
+        place = f"partition {records[origin].partition}, offset {records[origin].offset}"
+        say("warn", f"{count:,} rejected as {reason}, such as {place}: {detail}")
+    if len(batch):
+        if settings.route == "auto" and not keyed_by_series(batch, records):
+            say("note", f"Records are not keyed by series, so go through {settings.routed_topic}.")
+        _show_series(settings, batch)
+    if len(rejects) > len(batch) - len(outcome.rejects):
+        cure = advise([records[reject.origin].value for reject in unread], settings)
+        raise StreamerError(f"Most events would be rejected. {cure or rejects[0].detail}")
+
+
+def _show_series(settings: Settings, batch: Batch) -> None:
+    rules = settings.resolved_rules()
+    patterns = Patterns([rule.patterns for rule in rules])
+    latest = sorted({key: index for index, key in enumerate(batch.keys)}.items())
+    times, rows = timestamps(batch.times), []
+    for key, index in latest[:SERIES_SHOWN]:
+        own = rules[patterns.first(key) or 0].settings
+        kind = Kind.UNTYPED if batch.kinds is None else batch.kinds[index]
+        features = (own and own.features) or (batch.features.names[index] if batch.features else ())
+        value = number(batch.values[index], 6)
+        rows.append([key, times[index], value, ", ".join(features), _treatment(own, key, kind)])
+    OUTPUT.print()
+    table(["series", "latest time", "value", "features", "scored by"], rows, numbers=["value"])
+    if len(latest) > SERIES_SHOWN:
+        OUTPUT.print(f"and {len(latest) - SERIES_SHOWN:,} more")
+
+
+def _treatment(settings: SeriesSettings | None, key: str, kind: int) -> str:
+    if settings is None:
+        return "ignored"
+    if settings.bucket:
+        return f"{settings.model}, counted per {settings.bucket:g} s"
+    counter = kind == Kind.COUNTER or (kind == Kind.UNTYPED and is_named_as_counter(key))
+    if counter if settings.counter is None else settings.counter:
+        return f"{settings.model}, as a counter"
+    return settings.model

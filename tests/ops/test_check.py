@@ -1,0 +1,72 @@
+import json
+
+import pytest
+
+from streamer.bus import connection
+from tests.broker import free_port
+
+
+@pytest.fixture
+def check(topics, command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(events, *flags):
+        topics.create(topics.input)
+        topics.send(topics.input, [(None, json.dumps(event).encode()) for event in events])
+        return command("check", *topics.flags, "--model=normal", *flags)
+
+    return run
+
+
+def test_it_shows_what_becomes_of_each_series_and_changes_nothing(check, topics, tmp_path):
+    config = tmp_path / "streamer.toml"
+    config.write_text('rules = [{match = "debug", ignore = true}, {match = "log*", bucket = 60}]')
+    keys = ["cpu\x1b", "debug", "hits_total", "logins"]
+    events = [{"key": key, "timestamp": 1.7e9, "value": 4.5} for key in keys]
+    ending, printed = check([*events, {"key": "cpu"}], f"--config={config}")
+    assert ending == 0
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+    assert lines[-4:] == [
+        r"cpu\x1b 2023-11-14T22:13:20Z 4.5 normal",
+        "debug 2023-11-14T22:13:20Z 4.5 ignored",
+        "hits_total 2023-11-14T22:13:20Z 4.5 normal, as a counter",
+        "logins 2023-11-14T22:13:20Z 4.5 normal, counted per 60 s",
+    ]
+    assert "warn  1 rejected as" in printed and "not keyed by series" in printed
+    assert f"will create {topics.alerts}" in printed
+    with connection.admin(topics.settings) as admin:
+        assert [name for name in admin.list_topics() if topics.group in name] == [topics.input]
+        assert topics.group not in str(admin.list_groups())
+
+
+def test_it_reads_only_the_latest_records(check):
+    ending, printed = check([{"key": f"s{number}", "value": 1} for number in range(2000)])
+    assert ending == 0 and "2,000 offsets" in printed
+    assert "The latest 200 records" in printed and "and 190 more" in printed
+
+
+def test_a_wrong_format_fails_with_the_right_one(check):
+    event = {"name": "cpu", "fields": {"idle": 9.5}, "tags": {}, "timestamp": 1700000000}
+    assert 'Try format = "telegraf"' in check([event])[0]
+
+
+def test_values_that_the_model_refuses_fail(check):
+    ending, printed = check([{"key": "a", "value": -1}], "--transform=log")
+    assert "Most events would be rejected" in ending and "offset 0" in printed
+
+
+def test_an_empty_topic_passes_with_a_warning(check):
+    ending, printed = check([], "--workers=3")
+    assert ending == 0 and "no record to try" in printed and "only 2 would" in printed
+
+
+def test_a_missing_topic_fails(topics, command):
+    ending, _ = command("check", *topics.flags)
+    assert ending.endswith("does not exist. Create it, or correct input_topic.")
+
+
+def test_offline_needs_no_broker(command):
+    flags = f"--bootstrap-servers=127.0.0.1:{free_port()}", "--connect-timeout=0.2"
+    assert command("check", "--offline", *flags)[0] == 0
+    assert "Wrong setting window" in command("check", "--offline", "--window=0", *flags)[0]
+    assert "Cannot reach Kafka" in command("check", *flags)[0]
