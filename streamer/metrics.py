@@ -3,13 +3,18 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from streamer.events import Reject
+from streamer.events import Floats, Reject
+
+if TYPE_CHECKING:  # the forwarder has no use for numba
+    from streamer.detector import Census, Detector, Outcome
+    from streamer.detector.outcome import Reading
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 P_VALUES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -81,7 +86,6 @@ class Metrics(Vitals):
         self.records = Counter("records", "Input records read.", **ours)
         self.gaps = Counter("lost_records", "Offsets deleted before they were read.", **ours)
         self.recoveries = Counter("recoveries", "Restarts from committed state.", **ours)
-        self.evictions = Counter("evictions", "Series dropped as idle, or for room.", **ours)
         self.state_bytes = Counter("state_bytes", "Bytes written to the state topic.", **ours)
         self.batch_seconds = Histogram(
             "batch_seconds", "Time to decode and score a batch.", buckets=SECONDS, **ours
@@ -93,6 +97,7 @@ class Metrics(Vitals):
         self._flags = Counter("flags", "Events flagged.", **ours)
         self._expected = Counter("expected_flags", "The sum of scored events' thresholds.", **ours)
         self._incidents = Counter("incidents", "Incidents opened by a flag.", **ours)
+        self._evictions = Counter("evictions", "Series dropped as idle, or for room.", **ours)
         self._alerts = Counter("alerts", "Alerts published.", ["kind", "severity"], **ours)
         self._rejects = Counter("rejects", "Inputs that were refused.", ["reason"], **ours)
         self._skips = Counter("skips", "Points passed over on purpose.", ["reason"], **ours)
@@ -100,8 +105,11 @@ class Metrics(Vitals):
         self._restore = Gauge(
             "restore_progress", "The share of a restore that is done.", ["partition"], **ours
         )
+        # Prometheus sees no rise in a counter that first appears at 1.
+        for kind, severity in product(("event", "resolved", "silence"), ("notice", "page")):
+            self._alerts.labels(kind, severity)
 
-    def observe(self, outcome: Any) -> None:
+    def observe(self, outcome: "Outcome") -> None:
         """Count a detector's `Outcome`, with its rejects and skips."""
         scores = outcome.scores
         scored = ~np.isnan(scores["p_value"])
@@ -130,9 +138,12 @@ class Metrics(Vitals):
     def restoring(self, partition: int, share: float) -> None:
         self._restore.labels(partition).set(share)
 
-    def survey(self, partition: int, detector: Any) -> None:
-        """Take a detector's census and watched series. About once a second is enough."""
-        self._partitions.surveys[partition] = detector.census(), detector.watched()
+    def survey(self, partition: int, detector: "Detector") -> None:
+        """Take a detector's census and watched series: once restored, then every second or so."""
+        census, surveys = detector.census(), self._partitions.surveys
+        if partition in surveys:  # those before the first survey were another run's
+            self._evictions.inc(max(census.evicted - surveys[partition][0].evicted, 0))
+        surveys[partition] = census, detector.watched()
 
     def release(self, partition: int) -> None:
         """The partition's state has gone to another worker."""
@@ -153,7 +164,7 @@ class _PValues:
     def __init__(self) -> None:
         self.counts, self.sum = np.zeros(len(P_VALUES) + 1, np.int64), 0.0
 
-    def add(self, p_values: Any) -> None:
+    def add(self, p_values: Floats) -> None:
         buckets = np.searchsorted(P_VALUES, p_values)
         self.counts = self.counts + np.bincount(buckets, minlength=len(self.counts))
         self.sum += float(p_values.sum())
@@ -168,7 +179,7 @@ class _Partitions:
     """Gauges that come and go with a partition."""
 
     def __init__(self) -> None:
-        self.surveys: dict[int, Any] = {}
+        self.surveys: dict[int, tuple[Census, dict[str, Reading]]] = {}
 
     def collect(self) -> Iterator[Metric]:
         surveys = {str(partition): survey for partition, survey in self.surveys.copy().items()}

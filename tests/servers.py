@@ -77,13 +77,13 @@ def prometheus(folder, port):
 
 
 @contextlib.contextmanager
-def alertmanager(folder, port, webhook):
+def alertmanager(folder, port, webhook=None):
     """Runs on the shipped routes, each receiver posting to `webhook`. Yields `alerts()`."""
     require("prometheus-alertmanager")
     config = yaml.safe_load((ROOT / "config/alertmanager/alertmanager.yml").read_text())
     config["route"] |= {"group_by": ["..."], "group_wait": "100ms", "group_interval": "200ms"}
     for receiver in config["receivers"]:
-        receiver["webhook_configs"] = [{"url": webhook}]
+        receiver["webhook_configs"] = [{"url": webhook}] if webhook else []
     (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     url = f"http://127.0.0.1:{port}"
     with running(

@@ -1,7 +1,6 @@
 """`streamer tail`"""
 
 import argparse
-import fnmatch
 import re
 import sys
 
@@ -44,10 +43,12 @@ def duration(text: str) -> float:
 def main(arguments: argparse.Namespace) -> None:
     from streamer.bus.connection import explained
     from streamer.bus.follow import Follower
+    from streamer.detector.patterns import Patterns
     from streamer.formats.encoder import json_lines
     from streamer.report.terminal import ERRORS, AlertPrinter
 
     settings, printer = load(KafkaSettings, arguments), AlertPrinter()
+    series = Patterns([[arguments.series]])
     with explained(), Follower(settings, arguments.since) as follower:
         if arguments.follow:
             ERRORS.print(f"Following {settings.alerts_topic}. Ctrl-C stops.", style="dim")
@@ -55,7 +56,7 @@ def main(arguments: argparse.Namespace) -> None:
             alerts = [
                 alert
                 for alert, _ in sorted(follower.poll(), key=lambda published: published.time)
-                if fnmatch.fnmatchcase(alert.key, arguments.series)
+                if series.first(alert.key) is not None
                 and (alert.severity == "page" or not arguments.pages)
             ]
             if arguments.json:

@@ -13,9 +13,10 @@ from streamer.config.fields import build
 from streamer.config.forward import ForwardSettings
 from streamer.errors import StreamerError
 from streamer.forward.alertmanager import Alertmanager
-from tests.broker import free_port
+from tests.broker import Broker, free_port
 from tests.ops.alerts import opened, resolved
-from tests.programs import eventually
+from tests.ops.topics import Topics
+from tests.programs import eventually, require
 from tests.servers import STREAMER, alertmanager, get, running
 
 
@@ -144,6 +145,20 @@ def test_a_restarted_alertmanager_is_told_all_again(rig):
                 eventually(lambda: keys(alerts) == {"lasts", "begins"})
     log = (rig.folder / "forward.log").read_text()
     assert "Cannot reach Alertmanager" in log and "Traceback" not in log
+
+
+def test_alerts_keep_firing_through_an_outage_of_kafka(tmp_path, webhook):
+    require("java", "mvn")
+    with Broker(tmp_path / "kafka") as broker:
+        rig = Rig(Topics(broker.bootstrap), tmp_path, webhook)
+        rig.publish(opened("db", time.time()))
+        with rig.alertmanager() as alerts, rig.forwarder("--forward-interval=1"):
+            broker.stop(kill=True)
+            renewals = set()
+            eventually(lambda: renewals.add(alerts()[0]["endsAt"]) or len(renewals) == 3)
+            broker.start()
+            rig.publish(resolved("db", time.time()))
+            eventually(lambda: rig.notified("resolved"))
 
 
 def test_notices_a_promotion_and_the_hold_of_a_new_level(rig):
