@@ -15,7 +15,8 @@ RUN python -m venv /opt/streamer \
 WORKDIR /
 USER 10001
 # The cache stays writable: on another model of processor, numba compiles again.
-RUN python -m streamer.precompile
+RUN python -c "from streamer import Detector; from streamer.events import MODELS; \
+    [Detector(model=model).compile() for model in ('auto', *MODELS)]"
 
 EXPOSE 9464
 HEALTHCHECK --interval=15s --timeout=10s --start-period=60s \
