@@ -105,7 +105,8 @@ class Ends:
     def update(self, partitions: list[TopicPartition]) -> bool:
         """Whether Kafka answered. An open transaction ends a partition, as it does for a reader."""
         now = time.time()
-        with contextlib.suppress(KafkaTimeoutError):
+        # The client raises KeyError while it knows the leaders of only some.
+        with contextlib.suppress(KafkaTimeoutError, KeyError):
             self.offsets = self._consumer.end_offsets(partitions, timeout_ms=2000)
             if now - self.time > GRACE_SECONDS / 2:
                 self._steady_from = now + GRACE_SECONDS
