@@ -7,7 +7,7 @@ from streamer.detector.buckets import HEADROOM, count_event, start_counting
 from streamer.detector.state import Note, address, emit
 from streamer.events import Floats, Indices, Kind, Record, Records
 from streamer.jit import entry, kernel
-from streamer.models.transforms import LARGEST, in_domain
+from streamer.models.transforms import LARGEST, forward, in_domain
 
 EARLIEST, LATEST = -6e10, 2.5e11  # within the years that RFC 3339 can write
 
@@ -96,6 +96,7 @@ def _is_scorable(policy: Record, value: float) -> bool:
     """The pool checks this too, but by then the event would have touched its series."""
     if not in_domain(value, policy.power):
         return False
+    value = forward(value, policy.power)
     if value <= 0 and not (policy.takes_negatives if value < 0 else policy.takes_zero):
         return False
     return bool(policy.takes_fractions or value % 1 == 0)

@@ -18,7 +18,7 @@ from streamer.models.transforms import LARGEST
 
 SKIPS = [note for note in Note if Note.IGNORED <= note <= Note.COUNTER_RESET]
 FAULTS = Note.IGNORED - 1
-PUBLISHED = {"flagged": FLAGGED | PROMOTED, "incidents": OPENS | PROMOTED}
+PUBLISHED = {"flagged": FLAGGED | OPENS | PROMOTED, "incidents": OPENS | PROMOTED}
 
 
 def alerts_of(table: Table, round: Round, publish: str) -> list[Alert]:

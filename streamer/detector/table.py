@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from itertools import count, repeat
+from itertools import count, islice, repeat
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from streamer.detector.state import FLEET, POLICY, SERIES, Note
 from streamer.events import Indices, Records
 
 MAX_FEATURE_SETS = 256  # in use at one time, which bounds the number of pools
+WAITING = 1024  # new keys that are given rows beyond the room that is left
 NO_SLOTS = np.zeros(0, np.int64)
 BLANK = raw(np.zeros(1, SERIES))
 
@@ -70,7 +71,8 @@ class Table:
     ) -> tuple[Indices, Indices]:
         """The slots of these events' keys, and those of them that are new.
 
-        Stops short at an event whose group depends on what becomes of an earlier one.
+        Stops short after too many new keys, or at an event whose group depends on what becomes
+        of an earlier one.
         """
         slots = np.fromiter(map(self.slots.get, keys, repeat(-1)), np.int64, len(keys))
         if slots[slots.argmin()] >= 0:
@@ -78,12 +80,16 @@ class Table:
         unknown = np.flatnonzero(slots < 0)
         strangers = [keys[index] for index in unknown.tolist()]
         if carried is None and len(self.rules) == 1:
-            homes = dict.fromkeys(strangers, self._home(0, ()))
+            homes, placed = dict.fromkeys(strangers, self._home(0, ())), len(strangers)
         else:
             shapes = repeat(()) if carried is None else (carried[i] for i in unknown.tolist())
             homes, placed = self._homes(strangers, shapes)
-            if placed < len(unknown):
-                slots, unknown = slots[: unknown[placed]], unknown[:placed]
+        most = int(self.fleet["room"][0] - self.fleet["live"][0]) + WAITING
+        if len(homes) > most:
+            placed = strangers.index(next(islice(homes, most, None)))
+            homes = dict(islice(homes.items(), most))
+        if placed < len(unknown):
+            slots, unknown = slots[: unknown[placed]], unknown[:placed]
         fresh = self.add(list(map(str, homes)), np.fromiter(homes.values(), np.int64))
         slots[unknown] = np.fromiter(map(self.slots.__getitem__, strangers), np.int64, len(unknown))
         return slots, fresh

@@ -27,6 +27,12 @@ def test_key_churn_keeps_steady_keys_and_admits_a_new_one(flood):
     assert store.load().keys() == detector.keys()
 
 
+def test_one_batch_of_many_keys_takes_bounded_room():
+    detector = Detector(model="normal", window=10, max_series=1000)
+    assert detector.process(range(20_000), minutes(20_000), noise(20_000)).count.all()
+    assert len(detector.table.series) < 5000
+
+
 def test_a_daily_series_outlasts_a_flood_and_dead_series():
     detector = Detector(model="normal", max_series=20)
     detector.feed(batch("daily", [START - 86400, START], [1, 2]))
