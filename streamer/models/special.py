@@ -47,7 +47,7 @@ def student_p(t: float, degrees: float, side: int) -> float:
 @kernel
 def student_critical(tail: float, degrees: float) -> float:
     """The t at which `student_tail` falls to `tail`."""
-    return -stdtrit(degrees, tail)
+    return -stdtrit(degrees, max(tail, 1e-100))  # farther out it overflows
 
 
 @kernel

@@ -90,12 +90,14 @@ any_value = st.sampled_from(EXTREMES) | st.floats(-1e150, 1e150) | st.integers(0
     runs=st.lists(st.tuples(any_value, st.sampled_from([1, 1, 1, 3, 50])), max_size=30),
     window=st.sampled_from([2, 3, 5, 40, 1000]),
     direction=st.sampled_from(list(SIDES)),
-    tests=st.sampled_from([1, 1000, 1e15]),
+    alpha=st.sampled_from([0.9, 5e-5, 1e-15, 1e-300]),
 )
 @settings(max_examples=40)
-def test_output_is_finite_whatever_the_input(model, runs, window, direction, tests):
+def test_output_is_finite_whatever_the_input(model, runs, window, direction, alpha):
     values = [1.0, 1.0, 1.0] + [value for value, length in runs for _ in range(length)]
-    scores = score(model, values, window=window, warmup=2, direction=direction, tests=tests)
+    scores = score(
+        model, values, window=window, warmup=2, direction=direction, alpha=alpha, tests=1
+    )
     scored = scores.records[~scores.rejected][2:]
     for field in ("p_value", "score", "expected", "lower", "upper"):
         assert np.isfinite(scored[field]).all(), field
