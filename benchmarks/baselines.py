@@ -7,7 +7,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtri
 
-WARMUP, WINDOW = 30, 1000
+from streamer.config.model import ModelSettings
+
+WARMUP, WINDOW = ModelSettings().warmup_points, ModelSettings().window
 
 
 def rolling_z(values, threshold):

@@ -1,6 +1,6 @@
 """False alarms on healthy series, and the share of planted anomalies that are found.
 
-python -m benchmarks.calibration [--quick] [MODEL...]
+uv run --group peers python -m benchmarks.calibration [--quick] [MODEL...]
 """
 
 import argparse
@@ -155,12 +155,12 @@ def _verdict(figure, target):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=list(PROMISED), metavar="MODEL")
-    parser.add_argument("--quick", action="store_true", help="too few events to judge 5e-5 by")
+    parser.add_argument("--quick", action="store_true", help="fewer events, and only at 1e-3")
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - set(PROMISED):
         parser.error(f"unknown model {unknown.pop()}. Choose from {', '.join(PROMISED)}.")
-    events, count = (20_000, 20) if arguments.quick else (2_000_000, 500)
-    for threshold in THRESHOLDS:
+    events, count = (100_000, 100) if arguments.quick else (2_000_000, 500)
+    for threshold in THRESHOLDS[: 1 if arguments.quick else None]:
         title = f"False alarms over those stated, at {threshold:g}, in {events:,} events"
         _heading(title, "family", f"series of {LONG:,}", f"series of {SHORT}")
         for model in arguments.models:
