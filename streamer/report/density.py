@@ -9,6 +9,7 @@ from streamer.detector.clock import PERIODS, derive, local_clock
 from streamer.events import Alert, Floats
 from streamer.models.transforms import inverse
 from streamer.report.incidents import seconds
+from streamer.report.panel import decimal_places, rounded
 from streamer.report.terminal import number, plain
 from streamer.stats import KernelDensity
 
@@ -25,12 +26,16 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
     if window is None or len(window.points) < 2:
         return None
     settings, names = window.settings, window.features if maps else ()
+    power = settings.power
     points = window.points[-MOST_POINTS:, : 1 + len(names)]
     periods = [PERIODS[name] if name in window.derived else 0.0 for name in names]
     estimate = KernelDensity(points, settings.bandwidth, [0.0, *periods])
-    grid = _grid(points[:, 0], settings.bandwidth or 0.0)
-    if settings.power not in (0, 1):
+    grid = _grid(points[:, 0], estimate.bandwidth[0])
+    if power not in (0, 1):
         grid = np.linspace(max(grid[0], 0), grid[-1], ROWS)  # no root is negative
+    # A kernel narrower than a row could fall between two, and vanish from the drawing.
+    widths = [max(estimate.bandwidth[0], 0.7 * (grid[1] - grid[0])), *estimate.bandwidth[1:]]
+    drawn = KernelDensity(points, widths, estimate.periods)
 
     at = points[-1, 1:].copy()
     if worst := worst if worst and worst.kind == "event" else None:
@@ -39,14 +44,17 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
             supplied = (worst.features or {}).get(name, at[index])
             at[index] = derive(name, clock)[0] if name in window.derived else supplied
 
+    def in_user_units(values: Floats) -> list[float]:
+        return [inverse(value, power) for value in values.tolist()]
+
     def sample(features: Floats) -> dict[str, Any]:
         queries = np.column_stack([np.tile(grid, len(features)), features.repeat(ROWS, axis=0)])
-        slices = estimate.pdf(queries).reshape(-1, ROWS)
+        slices = drawn.pdf(queries).reshape(-1, ROWS)
         peaks = np.maximum(slices.max(axis=1), np.finfo(float).tiny)
         return {
             "slices": np.rint(100 * (slices / peaks[:, None])).astype(np.int64).tolist(),
             "weights": (peaks / peaks.max()).round(3).tolist(),
-            "modes": [inverse(float(estimate.expected(row)), settings.power) for row in features],
+            "modes": in_user_units(estimate.expected(features)),
         }
 
     def heat_map(index: int) -> dict[str, Any]:
@@ -61,10 +69,11 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
             "held": plain(", ".join(held)),
         }
 
+    rows = np.array(in_user_units(grid))
     return {
         "size": len(points),
         "transform": settings.transform,
-        "values": [inverse(value, settings.power) for value in grid.tolist()],
+        "values": rounded(rows, decimal_places(rows)),
         "flagged": worst and worst.value,
         "maps": [heat_map(index) for index in range(len(names))[:maps]] or [sample(at[None])],
     }
@@ -74,7 +83,7 @@ def _grid(values: Floats, bandwidth: float) -> Floats:
     """Across the bulk of the values, since one far outlier would leave no row for the rest."""
     ordered = np.sort(values)
     low, high = ordered[len(values) // 200], ordered[-1 - len(values) // 200]
-    margin = max(0.2 * (high - low), 3 * bandwidth) or 1e-3 * abs(high) or 1e-3
+    margin = max(0.1 * (high - low), 3 * bandwidth, 1e-12 * abs(high))
     return np.linspace(low - margin, high + margin, ROWS)
 
 

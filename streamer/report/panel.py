@@ -26,7 +26,7 @@ class Panels:
         events = int(self._trace.events[number]) if len(values) else 0
         interval = _interval(values)
         stride = int(self._strides[number]) if len(values) else 1
-        places = _places(values["value"])
+        places = decimal_places(values["value"])
         return {
             "events": events,
             "flagged": int(self._trace.flagged[number]) if len(values) else 0,
@@ -50,7 +50,7 @@ def _interval(values: Records) -> float:
     return 1000 * float(steps[len(steps) // 2]) if len(steps) else 0.0
 
 
-def _places(values: Floats) -> int | None:
+def decimal_places(values: Floats) -> int | None:
     """Decimal places that keep a thousandth of the usual spread. None to keep all."""
     if not len(values):
         return None
@@ -63,8 +63,9 @@ def _columns(points: Records, names: tuple[str, ...], places: int | None) -> dic
     order = np.argsort(points["time"], kind="stable")
     steps = np.rint(1000 * points["time"][order]).astype(np.int64)
     steps[1:] -= steps[:-1].copy()
-    columns = {name: points[name][order] for name in names}
-    return {"steps": steps.tolist()} | {
-        name: (column if places is None else column.round(places)).tolist()
-        for name, column in columns.items()
-    }
+    columns = {name: rounded(points[name][order], places) for name in names}
+    return {"steps": steps.tolist()} | columns
+
+
+def rounded(values: Floats, places: int | None) -> list[float]:
+    return list((values if places is None else values.round(places)).tolist())

@@ -16,6 +16,7 @@ function timeline(panel, x, y, zoom) {
   const incidents = panel.incidents
     .filter(({ start, end }) => start <= x.high && (end ?? Infinity) >= x.low)
     .map(({ start, end, view }) => stripe(start, end ?? x.high, `incident ${view === "silence" ? view : ""}`));
+  const weight = Math.min(1.5, Math.max(0.45, 1.2 * ((x.to - x.from) / values.length) ** 0.4));
   const ticks = timeTicks(x, Math.max(3, (x.to - x.from) / 80)).filter(([time]) => x(time) < x.to - 12);
   return svg(
     "g",
@@ -26,7 +27,7 @@ function timeline(panel, x, y, zoom) {
       band(within(panel.band, span), x, y),
       gaps,
       incidents,
-      svg("path", { d: line.join("").slice(2), class: `values ${values.length < 150 ? "few" : ""}` }),
+      svg("path", { d: line.join("").slice(2), class: "values", "stroke-width": weight }),
     ),
     ticks.flatMap(([time, text]) => [
       svg("line", { x1: x(time), x2: x(time), y1: y.from, y2: y.from + 4, class: "grid" }),
