@@ -7,7 +7,7 @@ from streamer.errors import StreamerError
 
 
 class Unreachable(StreamerError):
-    """No broker answered. Unlike a refusal, this may pass by itself."""
+    """No broker let the client in, for a cause that may pass by itself."""
 
 
 def diagnose(log: str, settings: KafkaSettings) -> StreamerError:
@@ -32,12 +32,13 @@ def diagnose(log: str, settings: KafkaSettings) -> StreamerError:
     if "does not support the 'MetadataRequest'" in log:
         return StreamerError(f"{kafka} is a controller. Set bootstrap_servers to a broker's port.")
     # The broker's reason is often lost: the client drops what arrives together with a hang-up.
-    # One that tells its version, hangs up and keeps listening has turned the client away.
+    # One that tells its version, hangs up and keeps listening has turned the client away. A running
+    # service tries again, since that is a guess, and a password file may be about to change.
     hung_up = "Broker version identified" in log and "socket disconnected" in log
     if "SaslAuthenticationFailed" in log or (hung_up and "ECONNREFUSED" not in log):
         if not settings.uses_sasl:
-            return StreamerError(f"{kafka} wants SASL. Change {protocol}, and give credentials.")
-        return StreamerError(
+            return Unreachable(f"{kafka} wants SASL. Change {protocol}, and give credentials.")
+        return Unreachable(
             f"{kafka} refused to sign in {settings.sasl_username!r} by {settings.sasl_mechanism}. "
             "Check the password, sasl_username and sasl_mechanism."
         )

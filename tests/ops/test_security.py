@@ -5,12 +5,13 @@ import re
 import socket
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 from kafka import TopicPartition
-from kafka.admin import UserScramCredentialUpsertion
+from kafka import admin as requests
 
 from streamer.bus import connection
 from streamer.config.fields import build
@@ -18,7 +19,7 @@ from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError
 from tests.broker import Broker, free_port
 from tests.programs import eventually, require
-from tests.servers import STREAMER
+from tests.servers import STREAMER, running
 
 PASSWORD = "hunter2,= with spaces"
 WRONG = "hunter3"
@@ -43,6 +44,13 @@ def write_identity(folder, name, certificate, password=None):
         (folder / f"{name}.{ending}").write_bytes(content)
 
 
+def allow(topic, user):
+    """Only this user may describe the topic, and nobody may do more."""
+    pattern = requests.ResourcePattern(requests.ResourceType.TOPIC, topic)
+    describe, allowed = requests.ACLOperation.DESCRIBE, requests.ACLPermissionType.ALLOW
+    return requests.ACL(user, "*", describe, allowed, pattern)
+
+
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     require("java", "mvn")
@@ -56,6 +64,8 @@ def broker(tmp_path_factory):
     (folder / "password").write_text(PASSWORD + "\r\n")
     listeners = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_PLAINTEXT", "SASL_TLS": "SASL_SSL"}
     properties = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "broker.both",
         "ssl.truststore.type": "PEM",
@@ -77,9 +87,10 @@ def broker(tmp_path_factory):
     broker.properties["advertised.listeners"] = ",".join(map("://".join, advertised.items()))
     with broker, connection.admin(KafkaSettings(bootstrap_servers=broker.bootstrap)) as admin:
         for mechanism in SCRAM:
-            user = UserScramCredentialUpsertion("reader", mechanism, PASSWORD)
+            user = requests.UserScramCredentialUpsertion("reader", mechanism, PASSWORD)
             assert admin.alter_user_scram_credentials([user]) == {"reader": None}
-        admin.create_topics(["events"], wait_for_metadata=True)
+        admin.create_topics(["events", "input", "hidden", "unreadable"], wait_for_metadata=True)
+        admin.create_acls([allow("hidden", "User:other"), allow("unreadable", "User:reader")])
         yield broker
 
 
@@ -220,25 +231,47 @@ def test_a_broker_that_advertises_a_wrong_address(at):
         connection.partition_count(admin, "events", "input_topic")
 
 
-def command_over_sasl(broker, password, *arguments):
+@pytest.fixture
+def over_sasl(broker, monkeypatch):
     variables = {
-        "STREAMER_BOOTSTRAP_SERVERS": broker.address("SASL_TLS"),
-        "STREAMER_SECURITY_PROTOCOL": "SASL_SSL",
-        "STREAMER_SSL_CA_FILE": str(broker.folder / "ca.pem"),
-        "STREAMER_SASL_USERNAME": "reader",
-        "STREAMER_SASL_PASSWORD": password,
+        "BOOTSTRAP_SERVERS": broker.address("SASL_TLS"),
+        "SECURITY_PROTOCOL": "SASL_SSL",
+        "SSL_CA_FILE": str(broker.folder / "ca.pem"),
+        "SASL_MECHANISM": "SCRAM-SHA-512",
+        "SASL_USERNAME": "reader",
+        "SASL_PASSWORD": PASSWORD,
     }
-    command = [*STREAMER, *arguments]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    for name, value in variables.items():
+        monkeypatch.setenv(f"STREAMER_{name}", value)
 
 
-def test_even_the_clients_own_log_holds_no_password(broker):
-    done = command_over_sasl(broker, PASSWORD, "tail", "--client-log", "--alerts-topic=absent")
-    assert "Authenticated as reader" in done.stderr and "hunter" not in done.stderr
-    assert done.stderr.endswith("'absent' does not exist. Create it, or correct alerts_topic.\n")
+@pytest.mark.parametrize("topic", ["hidden", "unreadable"])
+def test_a_topic_that_the_acls_deny(over_sasl, command, topic):
+    ending, _ = command("tail", f"--alerts-topic={topic}")
+    assert "denies access" in ending and topic in ending
 
 
-def test_a_wrong_password_ends_a_command_with_one_line(broker):
-    done = command_over_sasl(broker, WRONG, "tail", "--connect-timeout=2")
+def test_the_service_works_over_sasl_and_leaves_its_password_nowhere(
+    over_sasl, at, broker, command
+):
+    producer, log = connection.producer(at("PLAINTEXT")), broker.folder / "run.log"
+    for value in [9, 11] * 50 + [99]:
+        producer.send("input", b'{"value": %d}' % value, b"a")
+    producer.close()
+    flags = ["--input-topic=input", "--model=normal", "--metrics-port=0", "--client-log"]
+    with running(*STREAMER, "run", *flags, log=log) as service:
+        eventually(lambda: '"value":99' in command("tail", "--json", "--no-follow")[1], 300)
+        service.terminate()
+        assert service.wait() == 0
+    assert "Authenticated as reader" in log.read_text() and "hunter" not in log.read_text()
+    state = b"".join(map(Path.read_bytes, broker.folder.glob("data/streamer.state-*/*.log")))
+    assert b"alpha" in state and b"hunter" not in state
+
+
+def test_a_wrong_password_ends_a_command_with_one_line(over_sasl, monkeypatch):
+    monkeypatch.setenv("STREAMER_SASL_PASSWORD", WRONG)
+    done = subprocess.run(
+        [*STREAMER, "tail", "--connect-timeout=2"], capture_output=True, text=True
+    )
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and "Check the password" in line and WRONG not in line
