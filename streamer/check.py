@@ -8,6 +8,7 @@ from rich.text import Text
 from streamer.bus import connection
 from streamer.bus.intake import decode, keyed_by_series
 from streamer.bus.sample import sample
+from streamer.bus.topics import prepare
 from streamer.config.detector import SeriesSettings
 from streamer.config.settings import Settings
 from streamer.detector import Detector
@@ -32,20 +33,20 @@ def check_kafka(settings: Settings) -> None:
     with connection.admin(settings) as admin:
         say("ok", f"Connected to {settings.bootstrap_servers} by {settings.security_protocol}.")
         partitions = connection.partition_count(admin, settings.input_topic, "input_topic")
-        existing = set(admin.list_topics())
-    offsets, records = sample(settings, partitions, RECORDS)
-    size = f"{counted(partitions, 'partition')} and {counted(offsets, 'offset')}"
-    say("ok", f"The topic {settings.input_topic} has {size}.")
-    own = (
-        settings.alerts_topic,
-        settings.state_topic,
-        settings.routed_topic,
-        settings.dead_letters,
-    )
-    if present := [topic for topic in own if topic in existing]:
-        say("ok", f"Found {', '.join(present)}.")
-    if absent := [topic for topic in own if topic not in existing]:
-        say("note", f"The service will create {', '.join(absent)}.")
+        offsets, records = sample(settings, partitions, RECORDS)
+        size = f"{counted(partitions, 'partition')} and {counted(offsets, 'offset')}"
+        say("ok", f"The topic {settings.input_topic} has {size}.")
+        own = {
+            settings.alerts_topic,
+            settings.state_topic,
+            settings.routed_topic,
+            settings.dead_letters,
+        }
+        if absent := own - set(admin.list_topics()):
+            say("note", f"The service will create {', '.join(sorted(absent))}.")
+        else:
+            prepare(admin, settings)  # with nothing to create, it only checks
+            say("ok", f"The service's own topics are fit for use: {', '.join(sorted(own))}.")
     if settings.workers > partitions:
         say("warn", f"Of {settings.workers} workers, only {partitions} would get a partition.")
     if records:

@@ -60,6 +60,13 @@ def test_an_empty_topic_passes_with_a_warning(check):
     assert ending == 0 and "no record to try" in printed and "only 2 would" in printed
 
 
+def test_a_state_topic_that_would_lose_state_fails(check, topics):
+    for name in (topics.alerts, f"{topics.group}.routed", f"{topics.group}.dead-letters"):
+        topics.create(name)
+    topics.create(f"{topics.group}.state", partitions=3)
+    assert "cleanup.policy" in check([])[0]
+
+
 def test_a_missing_topic_fails(topics, command):
     ending, _ = command("check", *topics.flags)
     assert ending.endswith("does not exist. Create it, or correct input_topic.")
