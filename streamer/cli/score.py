@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import sys
 import time
 from collections import Counter
@@ -58,9 +57,10 @@ def main(arguments: argparse.Namespace) -> None:
 
     size, detector, report = total_size(paths), Detector(settings), None
     if arguments.report:
+        from streamer.report.document import check_writable
         from streamer.report.page import Report
 
-        _check_writable(arguments.report, paths)
+        check_writable(arguments.report, paths)
         compare = arguments.compare.split(",") if arguments.compare else []
         report = Report(detector, title=", ".join(map(shown, paths)), compare=compare)
     run, failures = Run(report.feed if report else detector.feed, arguments.list_skipped), 0
@@ -131,15 +131,3 @@ def _write_lines(alerts: Sequence["Alert"]) -> None:
 
     sys.stdout.buffer.write(json_lines(alerts))
     sys.stdout.buffer.flush()
-
-
-def _check_writable(report: Path, inputs: Sequence[Path]) -> None:
-    """Now, and not after an hour's work."""
-    if report.is_file() and report.stat().st_size:
-        is_input = any(path.exists() and report.samefile(path) for path in inputs)
-        # `--report *.csv` would cost the first file.
-        if is_input or report.suffix.lower() not in (".html", ".htm"):
-            raise StreamerError(f"The report would overwrite {report}. Name a new .html file.")
-    place = report if report.exists() else report.parent
-    if report.is_dir() or not (report.parent.is_dir() and os.access(place, os.W_OK)):
-        raise StreamerError(f"Cannot write the report {report}. Name a file in a writable folder.")

@@ -1,7 +1,10 @@
+import json
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from streamer.cli import main
 from streamer.config.fields import build
 from streamer.config.settings import Settings
 from streamer.formats.files import read
@@ -44,3 +47,29 @@ def load(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr("streamer.formats.files.source.BLOCK", 256)
+
+
+@pytest.fixture
+def save(tmp_path, monkeypatch):
+    """Write a file in the working folder, which is an empty one."""
+    monkeypatch.chdir(tmp_path)
+
+    def save(name, content):
+        path = Path(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def command(monkeypatch, capfd):
+    """Run the command line, and return the records that it prints."""
+
+    def command(*arguments):
+        monkeypatch.setattr("sys.argv", ["streamer", *map(str, arguments)])
+        main()
+        return [json.loads(line) for line in capfd.readouterr().out.splitlines()]
+
+    return command

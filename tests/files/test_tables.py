@@ -32,6 +32,8 @@ SAME = {
     "thousands commas": CLEAN.replace("1234.25", '"1,234.25"'),
     "quoted decimal commas": CLEAN.replace("1.5", '"1,5"').replace("1234.25", '"1234,25"'),
     "typographic minus": CLEAN.replace("-2", "\u22122"),
+    "accountant's minus": CLEAN.replace("-2", "($2)"),
+    "minus last": CLEAN.replace("-2", "2.0-"),
     "per cent": CLEAN.replace("1.5", "1.5%"),
     "exponent": CLEAN.replace("1.5", "15E-1"),
     "byte-order mark": "\ufeff" + CLEAN,

@@ -85,7 +85,9 @@ def test_a_date_that_reads_both_ways_is_asked_about(load):
     assert load(content, date_order="dmy").times[1] == 1767225600 + 31 * 86400
 
 
-@pytest.mark.parametrize("pattern", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%m/%d/%y %H:%M"])
+@pytest.mark.parametrize(
+    "pattern", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%m/%d/%y %H:%M", "%d/%m/%y %H:%M"]
+)
 def test_a_later_date_settles_the_order(load, small_blocks, pattern):
     moments = [datetime(2026, 1, 2, tzinfo=UTC) + timedelta(hours=3 * n) for n in range(100)]
     found = load(table(*(moment.strftime(pattern) for moment in moments)))
@@ -98,11 +100,11 @@ def test_rows_are_held_back_only_so_long(load, small_blocks, monkeypatch):
         load(table(*["01/02/2026"] * 200, "13/02/2026"))
 
 
-def test_a_short_year_that_may_come_first_is_asked_about(load):
-    content = table("26/01/30", "26/01/31")
+def test_a_short_year_that_may_come_first_is_asked_about(load, small_blocks):
+    content = table(*["26/01/30"] * 50, "26/01/31")
     with pytest.raises(StreamerError, match="--date-order ymd"):
         load(content)
-    assert load(content, date_order="ymd").times[1] == MOMENT - 14 * 3600 - 300
+    assert load(content, date_order="ymd").times[-1] == MOMENT - 14 * 3600 - 300
 
 
 def test_spreadsheet_days_are_asked_about(load):

@@ -1,6 +1,7 @@
 """A table's column of times, to epoch seconds."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -53,8 +54,10 @@ class Times:
             return times
         if self._format != "usual":
             return _each(cells, partial(self._strptime, self._format))
+        cells = cells.cast(pa.string())
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
+                cells[:1].cast(pa.timestamp("us", zone))  # failing costs less on one cell
                 return self._typed(cells.cast(pa.timestamp("us", zone)))
         return self._spelled(cells, lines)
 
@@ -68,7 +71,10 @@ class Times:
 
     def _spelled(self, cells: Cells, lines: Indices) -> Floats:
         """Days and times of day repeat, so each different one is read once."""
-        cells = pc.utf8_normalize(tidy(cells), "NFKC")
+        encoded = pc.dictionary_encode(cells, null_encoding="encode")
+        rows = encoded.indices.to_numpy()
+        lines = lines[np.unique(rows, return_index=True)[1]]
+        cells = pc.replace_substring_regex(tidy(encoded.dictionary), "[\xa0\u202f]", " ")
         parts = pc.extract_regex(cells, PARTS)
         day, clock, zone, year = parts.flatten()
         days = pc.coalesce(pc.binary_join_element_wise(day, year, ""), cells)
@@ -79,50 +85,31 @@ class Times:
         times = midnights + _each(clock.fill_null("0:00"), read_clock)
         offsets = _each(zone, read_zone)
         times = np.where(np.isnan(offsets), self._from_local(times), times - offsets)
-        return np.asarray(np.rint(times * 1e6) / 1e6)
+        return np.asarray(np.rint(times * 1e6)[rows] / 1e6)
 
     def _days(self, cells: Cells, lines: Indices) -> Floats:
         texts, places = distinct(cells)
-        orders = [self._order] if self._order else ORDERS
-        readings = {order: np.array([read_day(text, order) for text in texts]) for order in orders}
-        if self._order is None:
-            return self._settle(readings, texts, lambda text: lines[np.argmax(places == text)])[
-                places
-            ]
-        return readings[self._order][places].astype(np.float64)
-
-    def _settle(
-        self, readings: dict[str, Floats], texts: list[str], line: Callable[[int], int]
-    ) -> Floats:
-        """The one reading under which the most days exist."""
-        counts = {order: np.isfinite(days).sum() for order, days in readings.items()}
-        likely = [order for order in ORDERS if counts[order] == max(counts.values())]
-        if "dmy" in likely and "mdy" in likely and any("." in text for text in texts):
-            likely.remove("mdy")
-        if counts["ymd"] and len(likely) > 1 and "ymd" in likely:
-            # A year of two digits comes last, unless that scatters the days over the years.
-            spans = {
-                order: np.nanmax(readings[order]) - np.nanmin(readings[order]) for order in likely
-            }
-            if min(likely, key=spans.__getitem__) != "ymd":
-                likely.remove("ymd")
-        first = readings[likely[0]].astype(np.float64)
-        for other in likely[1:]:
-            differs = ~np.isclose(first, readings[other], rtol=0, equal_nan=True)
+        readings = {
+            order: np.array([read_day(text, order) for text in texts], np.float64)
+            for order in ([self._order] if self._order else ORDERS)
+        }
+        first, *others = _likely_orders(readings, texts)
+        for other in others:
+            differs = ~np.isclose(readings[first], readings[other], rtol=0, equal_nan=True)
             if differs.any():
-                place = int(differs.argmax())
+                row = differs[places].argmax()
                 raise Ambiguous(
-                    f"Line {line(place)} has the date {quoted(texts[place])}, which can be read in "
-                    f"two ways. Pass --date-order {likely[0]}, or --date-order {other}."
+                    f"Line {lines[row]} has the date {quoted(texts[places[row]])}, which can be "
+                    f"read in two ways. Pass --date-order {first}, or --date-order {other}."
                 )
-        if len(likely) == 1:
-            self._order = likely[0]
-        return first
+        if not others:
+            self._order = first
+        return readings[first][places]
 
     def _strptime(self, pattern: str, text: str) -> float:
         try:
             moment = datetime.strptime(text, pattern)
-        except ValueError:
+        except (ValueError, re.error):
             return math.nan
         return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
 
@@ -134,6 +121,19 @@ class Times:
         moments = (datetime(1970, 1, 1) + timedelta(seconds=start) for start in starts.tolist())
         offsets = [self._zone.utcoffset(moment) or timedelta() for moment in moments]
         return np.asarray(clocks - np.array([each.total_seconds() for each in offsets])[places])
+
+
+def _likely_orders(readings: dict[str, Floats], texts: list[str]) -> list[str]:
+    """Those under which the most days exist, less those that nobody means."""
+    counts = {order: np.isfinite(days).sum() for order, days in readings.items()}
+    likely = [order for order in readings if counts[order] == max(counts.values())]
+    if len(likely) == 1 or not counts[likely[0]]:
+        return likely
+    if "dmy" in likely and any(re.search(r"\d\.\d+\.\d\d|[a-zA-Z]-\d\d$", text) for text in texts):
+        return ["dmy"]  # 05.01.26 and 05-Jan-26
+    # A short year does not come first, if that scatters the days over the years.
+    spans = {order: np.nanmax(readings[order]) - np.nanmin(readings[order]) for order in likely}
+    return [order for order in likely if order != "ymd" or spans[order] == min(spans.values())]
 
 
 def _each(cells: Cells, read: Callable[[str], float]) -> Floats:

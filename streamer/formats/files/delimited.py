@@ -61,7 +61,7 @@ def _checked(block: Block) -> Block:
 
 
 def _split_regular(block: Block, header: Header) -> Rows | None:
-    """The quick way, for blocks in which every line is one full row."""
+    """The quick way, for blocks in which every line is one full row, or empty."""
     if block.text.count('"') % 2 or f'{header.delimiter} "' in block.text:
         return None
     data, names = block.text.encode(), list(map(str, range(len(header.names))))
@@ -76,10 +76,12 @@ def _split_regular(block: Block, header: Header) -> Rows | None:
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != data.count(b"\n"):
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+    lines = block.line + np.flatnonzero(np.diff(ends, prepend=-1) > 1)
+    if len(table) != len(lines):
         return None
     columns = [column.combine_chunks() for column in table.columns]
-    return Rows(header.names, columns, block.line + np.arange(len(table)), [], header.delimiter)
+    return Rows(header.names, columns, lines, [], header.delimiter)
 
 
 def _split(block: Block, header: Header, *, last: bool) -> tuple[Rows, str]:
