@@ -42,7 +42,8 @@ def negative_binomial(mean, shape):
 
 @pytest.mark.parametrize(
     ("model", "law", "least"),
-    [(model, stats.norm(), 0.5) for model in ("normal", "iqr", "mad")]
+    [(model, stats.norm(), 0.5) for model in ("normal", "iqr")]
+    + [("mad", stats.norm(), 0.3)]  # 0.62 in the long run, and ±0.12 from seed to seed
     + [("gamma", stats.gamma(shape), 0.1) for shape in (0.2, 1, 30)]
     + [("poisson", stats.poisson(mean), 0.5) for mean in (100, 1e6)]
     + [("poisson", stats.poisson(mean), 0) for mean in (0.01, 0.2, 0.8, 1.3, 2, 3, 6, 15)]
