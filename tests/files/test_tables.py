@@ -110,6 +110,18 @@ def test_a_lone_column_is_a_series_with_a_row_each_second(load):
     assert load("time\n0.5\n").values == [0.5]
 
 
+@pytest.mark.parametrize("header", ["", "My data\n", "Zeit,Wert\n"])
+@pytest.mark.parametrize("first", [1, 1.5])
+def test_epoch_times_need_no_known_name(load, header, first):
+    found = load(f"{header}{T},{first}\n{T + 60},2\n")
+    assert found.events == [("cpu", T, first), ("cpu", T + 60, 2)]
+
+
+def test_bare_decimal_commas_between_commas_are_not_two_series(load):
+    found = load(f"when,load\n{T},1,5\n{T + 1},2,5\n")
+    assert (found.events, found.rejects) == ([], [(2, "malformed"), (3, "malformed")])
+
+
 def test_a_wide_table_has_a_series_in_each_column_of_numbers(load):
     found = load(f"ts,cpu,101,late,label,note\n{T},1,2,,0,\n{T + 1},3,4,5,1,hot\n")
     assert found.keys == ["cpu", "101", "cpu", "101", "late"]
@@ -139,9 +151,10 @@ def test_keys(load, header, row, flags, keys):
     assert load(f"timestamp,{header}\n{T},{row}\n", **flags).keys == keys
 
 
-def test_numbers_that_tell_rows_of_one_time_apart_name_series(load):
+@pytest.mark.parametrize("name", ["shop", "status"])
+def test_numbers_that_tell_rows_of_one_time_apart_name_series(load, name):
     rows = "".join(f"{T + n // 2},{n % 2},{n}\n" for n in range(8))
-    assert load("timestamp,shop,value\n" + rows).keys == ["0", "1"] * 4
+    assert load(f"timestamp,{name},value\n" + rows).keys == ["0", "1"] * 4
 
 
 def test_measurements_and_parts_of_the_date_name_no_series(load):
@@ -195,6 +208,7 @@ def test_features_are_the_columns_named(load):
         ("host,2026-01-01,2026-01-02\na,1,2\n", {}, "Transpose"),
         (f"time,a,a\n{T},1,2\n", {}, "Two columns are named 'a'"),
         (f"time,value,value\n{T},1,2\n", {}, "Two columns are named 'value'"),
+        (f"time,a,b\n{T},1,2\ntime,b,a\n{T},2,1\n", {}, "Line 3 starts a table"),
         ("start,end,n\n2026-01-01,2026-01-02,1\n", {}, "'start' and 'end'.*--timestamp"),
         (b"PK\x03\x04....", {}, "save it as CSV"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "Cannot read .*cpu.csv"),

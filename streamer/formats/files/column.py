@@ -58,6 +58,10 @@ class Column:
         return all(map(str.isdigit, self.sample))
 
     @property
+    def ordered(self) -> bool:
+        return sorted(self.sample) in (self.sample, self.sample[::-1])
+
+    @property
     def epochs(self) -> bool:
         """Whether it holds epoch times of our age."""
         epoch = re.compile(r"1\d{9}([.,]\d+|(\d{3})*)")

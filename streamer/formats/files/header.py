@@ -30,20 +30,26 @@ def find_header(text: str, delimiter: str | None, expected: Iterable[str]) -> He
     if hint := re.fullmatch(r'"?sep=(.)"?', lines[0]):  # as Excel writes it
         delimiter, lines[0] = delimiter or hint[1], ""
     names = set(expected)
-    present = [each for each in DELIMITERS if each in ";," or any(each in line for line in lines)]
+    present = [each for each in DELIMITERS if each == "," or any(each in line for line in lines)]
     headers = filter(None, (_try(lines, each, names) for each in delimiter or present))
-    # A lone column of 1,5 and 2,5 has a header that fits. Cut at the commas, it has none.
-    return max(
-        headers,
-        key=lambda found: (
-            found.evidence > 0,
-            found.above > 0 and (len(found.names) > 1 or found.delimiter == ";"),
-            found.evidence,
-            len(found.names),
-            found.delimiter == ",",
-        ),
-        default=None,
-    )
+    best = max(headers, key=_merit, default=None)
+    if best and not best.above and not delimiter and _is_lone_column(lines):
+        return _try(lines, ";", names)
+    return best
+
+
+def _merit(header: Header) -> tuple[int, ...]:
+    width = len(header.names)
+    named = header.above > 0 and width > 1
+    return header.evidence > 0, named, header.evidence, width, header.delimiter == ","
+
+
+def _is_lone_column(lines: list[str]) -> bool:
+    """Whether one name stands over numbers such as 1,5, which a cut at the commas would halve."""
+    first, *rest = filter(None, map(str.strip, lines))
+    numbers = [line for line in rest if is_number(line.partition(",")[0])]
+    fits = all(re.fullmatch(r"-?[\d.]{1,9}(,\d+)?", line) for line in numbers)
+    return "," not in first and not is_number(first) and bool(numbers) and fits
 
 
 def fold(name: str) -> str:
@@ -90,6 +96,9 @@ def _try(lines: list[str], delimiter: str, expected: set[str]) -> Header | None:
         if number < start and not all(map(is_missing, cells))
         if len(cells) >= width or likeness(number)[0] > 1
     ]
+    # Names right above, but too few: better to refuse the rows than to read them askew.
+    if not candidates and len(rows.get(start - 1, ())) > 1 and not data[start - 1]:
+        candidates = [start - 1]
     if not candidates:
         names = [str(place + 1) for place in range(max(widths))]
         return Header(delimiter, names, 0, width, evidence)

@@ -17,20 +17,25 @@ IDS = re.compile(r"(.*_)?id")
 NONE = "none"  # for --key and --timestamp
 
 
-def find_identity(free: list[Column], times: list[Column], *, valued: bool) -> list[Column]:
+def find_identity(
+    free: list[Column], times: list[Column], spare: list[Column], *, valued: bool
+) -> list[Column]:
     """The column that names the series, and then those that tell series of one name apart.
 
-    Unless the table is `valued`, any column of numbers may yet be its values.
+    Unless the table is `valued`, any column of numbers may yet be its values. The `spare`
+    columns are taken only if they tell rows of one time apart.
     """
     ids = [column for column in free if IDS.fullmatch(column.folded)]
     known = dict.fromkeys(named(free, NAMES) + ids)
     chosen = named(free, KEYS)[:1] or [c for c in known if _names_series(c, times, valued)]
     others = [c for c in free if c not in chosen and (c.wordy or (valued and c.numeric))]
-    if not others:
+    if not others + spare:
         return chosen
     repeats = _repeats(times + chosen) if times else 0
-    crowded = 4 * repeats > len(others[0].rows)  # several series, it seems, share each time
-    for column in others if crowded else ():
+    crowded = 4 * repeats > len(
+        (others + spare)[0].rows
+    )  # several series, it seems, share each time
+    for column in others + spare if crowded else ():
         if _recurs(column) and (column.wordy or column.whole):
             fewer = _repeats([*times, *chosen, column])
             if 10 * fewer < 9 * repeats:

@@ -39,6 +39,7 @@ class Layout(NamedTuple):
     @property
     def obvious(self) -> bool:
         plain = all(column.folded in KEYS + NAMES for column in self.keys)
+        plain &= all(column.folded in TIMES or column.dated for column in self.times)
         return plain and bool(self.times) and not (self.unused or self.tags or self.values[1:])
 
     def __str__(self) -> str:
@@ -84,10 +85,11 @@ def find_layout(rows: Rows, settings: Settings, truths: Sequence[str]) -> Layout
         times = take(_find_times(free, alone=len(columns) == 1 and not settings.bucket))
     if not times and len(supplied) < len(settings.features):
         raise StreamerError("hour and weekday need a time. Name its column with --timestamp.")
-    take(column for column in free if ASIDES.fullmatch(column.folded) and not column.dated)
+    asides = take(c for c in free if ASIDES.fullmatch(c.folded) and not c.dated)
     calendar = take(named(free, CALENDAR))
     if settings.key is None and not tags:
-        identity = take(find_identity(free, times, valued=bool(values)))
+        spare = [c for c in asides if c.folded == "status" or (c.folded == "label" and c.wordy)]
+        identity = take(find_identity(free, times, spare, valued=bool(values)))
         keys, tags = identity[:1], identity[1:]
     if not values and not settings.bucket:
         values = take(c for c in free if c.numeric and not IDS.fullmatch(c.folded))
@@ -108,6 +110,7 @@ def _find_times(free: list[Column], *, alone: bool) -> list[Column]:
         return days + clocks
     epochs = [column for column in free if TIMELIKE.search(column.folded) and column.epochs]
     found = named(dated + epochs, TIMES)[:1] or dated or epochs or named(free, TIMES)[:1]
+    found = found or [column for column in free if column.epochs and column.ordered][:1]
     if len(found) > 1:
         raise StreamerError(
             f"Both {quoted(found[0].name)} and {quoted(found[1].name)} hold times. "

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamer.config.settings import Settings
+from streamer.errors import StreamerError
 from streamer.events import Batch, Features, Floats
 from streamer.formats.columns import take
 from streamer.formats.decoder import Decoded
@@ -109,6 +110,14 @@ class Table:
 
         def fault(row: int) -> Fault:
             cell = _text(cells, row)
+            if (
+                cell
+                and cell in rows.names
+                and [_text(each, row) for each in rows.columns] != rows.names
+            ):
+                raise StreamerError(
+                    f"Line {rows.lines[row]} starts a table with other columns. Save it apart."
+                )
             cure = " (--time-format reads other spellings)" if any(map(str.isdigit, cell)) else ""
             return Fault("bad_timestamp", f"{quoted(cell)} is no time from 1900 to 2199{cure}")
 
