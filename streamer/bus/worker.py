@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 BACKLOG_INTERVALS = 5
 RESTORE_SECONDS = 0.2  # of each round
 SURVEY_SECONDS = 1.0
+PATIENCE_SECONDS = 5.0
 LIVE = {"fetch_max_wait_ms": 50, "max_poll_records": 10_000}
 RESTORE = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 4 << 20}
 
@@ -46,7 +47,7 @@ class Worker:
         self._restored = -1  # the partition that this is for
         self._committed: dict[TopicPartition, int] = {}
         self._lags: set[TopicPartition] = set()
-        self._surveyed = 0.0
+        self._surveyed, self._began, self._patience = 0.0, time.time(), PATIENCE_SECONDS
         self._transaction = Transaction()
         with contextlib.ExitStack() as clients:
 
@@ -73,6 +74,7 @@ class Worker:
                 self._round()
             else:
                 self.metrics.ready = False
+            self._report_outage()
         self.metrics.ready = False
         # It keeps its last generation: the group cannot form a new one until this worker answers.
         if self._member.generation and self.context.ends.update(list(self._reader.positions)):
@@ -220,6 +222,16 @@ class Worker:
         if number == self._restored:
             self._restoring = None
         self.metrics.release(number)
+
+    def _report_outage(self) -> None:
+        """The clients reconnect by themselves, with backoff. Each line waits twice as long."""
+        waited = time.time() - max(self.context.ends.time, self._began)
+        if waited >= self._patience:
+            log.warning("Waiting for Kafka or for the group, for %d s so far.", waited)
+            self._patience = 2 * waited
+        elif waited < PATIENCE_SECONDS < self._patience:
+            log.info("Kafka answers again.")
+            self._patience = PATIENCE_SECONDS
 
     def _show_lag(self) -> None:
         ends = self.context.ends.offsets

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
+from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamer import Detector
@@ -92,6 +93,17 @@ class Site:
         wanted = {topic: {"num_partitions": partitions, "configs": configs or {}}}
         self.admin.create_topics(wanted, wait_for_metadata=True)
 
+    def reconnect(self):
+        """After the broker has restarted, and once it has loaded the group."""
+        self.admin.close()
+        self.admin = connection.admin(self.settings, bootstrap_timeout_ms=120_000)
+
+        def loaded():
+            with contextlib.suppress(KafkaError):
+                return self.offsets(self.input) and self.committed()
+
+        eventually(loaded)
+
     def close(self):
         ours = [topic for topic in self.admin.list_topics() if topic.startswith(self.group)]
         self.admin.delete_topics(ours)
@@ -147,10 +159,9 @@ class Site:
                 return all(committed.get(p, -1) >= end - slack for p, end in ends.items())
 
             eventually(done, seconds)
-        self.admin.list_topics()
 
     @contextlib.contextmanager
-    def worker(self, crash=False, drain=True, **settings):
+    def worker(self, crash=False, wait=True, **settings):
         """A worker in a thread, which drains the input when the block ends. Yields its metrics."""
         settings = build(Settings, self.names | QUICK | settings)
         metrics, stop = Metrics(), Switch()
@@ -162,10 +173,9 @@ class Site:
                 return future.done() and future.result()
 
             try:
-                eventually(lambda: alive() or metrics.ready)
+                eventually(lambda: alive() or metrics.ready or not wait)
                 yield metrics
-                if drain:
-                    self.drain(alive=alive)
+                self.drain(alive=alive)
             finally:
                 stop.crashing = crash
                 stop.set()

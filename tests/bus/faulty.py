@@ -1,0 +1,78 @@
+"""`streamer`, rigged to fail at a chosen step: `python -m tests.bus.faulty FOLDER DEFECT run ...`.
+
+The process takes an order, such as "SIGKILL written", from the file in FOLDER that is named for
+its id, and removes the file as it strikes. DEFECT breaks the guarantee on purpose, or is "none".
+"""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+from kafka import KafkaProducer
+
+from streamer.bus import recovery, state
+from streamer.cli import main
+from streamer.detector import snapshots
+
+
+def rig(order, defect):
+    def strike(step, first=lambda: None):
+        words = order.read_text().split() if order.exists() else []
+        if words[1:] == [step]:
+            first()
+            order.unlink()
+            os.kill(os.getpid(), signal.Signals[words[0]])
+
+    begin, send, load = KafkaProducer.begin_transaction, KafkaProducer.send, snapshots.load
+    add_offsets, commit = (
+        KafkaProducer.send_offsets_to_transaction,
+        KafkaProducer.commit_transaction,
+    )
+
+    def rigged_begin(producer):
+        strike("scored")
+        begin(producer)
+
+    def rigged_send(producer, topic, value, key, *rest):
+        if key == state.MANIFEST:  # its chunks are in the log by then
+            strike("checkpoint", producer.flush)
+        return send(producer, topic, value, key, *rest)
+
+    def rigged_add_offsets(producer, offsets, generation):
+        if defect == "separate-offsets":
+            commit(producer)
+            begin(producer)
+        strike("written")
+        add_offsets(producer, offsets, generation.group_id if defect == "no-fence" else generation)
+
+    def rigged_commit(producer):
+        strike("offsets")
+        commit(producer)
+        strike("committed")
+
+    def rigged_load(*snapshot):
+        strike("restore")
+        return load(*snapshot)
+
+    KafkaProducer.begin_transaction, KafkaProducer.send = rigged_begin, rigged_send
+    KafkaProducer.send_offsets_to_transaction = rigged_add_offsets
+    KafkaProducer.commit_transaction = rigged_commit
+    snapshots.load = rigged_load
+    if defect == "no-checkpoints":
+        recovery.Scorer.due = False
+    if defect == "no-replay":
+        recovery.Reader.span = only_state(recovery.Reader.span)
+
+
+def only_state(span):
+    def rigged_span(reader, partition, *bounds):
+        return span(reader, partition, *bounds) if partition.topic.endswith(".state") else ()
+
+    return rigged_span
+
+
+if __name__ == "__main__":
+    folder, defect = sys.argv.pop(1), sys.argv.pop(1)
+    rig(Path(folder, str(os.getpid())), defect)
+    main()
