@@ -35,6 +35,8 @@ class Member:
             heartbeat_interval_ms=min(500, int(settings.session_timeout * 200)),
             metadata_max_age_ms=5000,
         )
+        # Without this it would lead its first generation with no partitions to give out.
+        self._consumer.partitions_for_topic(settings.input_topic)
         self._consumer.subscribe([settings.input_topic])
 
     def poll(self) -> set[int]:

@@ -15,6 +15,7 @@ import msgspec
 from streamer.events import Alert
 from tests.bus.site import START, Site, fleet, ready
 from tests.programs import eventually
+from tests.servers import get
 
 STEPS = ["scored", "written", "offsets", "committed", "checkpoint", "restore"]
 FAULTS = [
@@ -146,6 +147,8 @@ class Chaos:
         victim.send_signal(signal.SIGCONT)
 
     def restart_broker(self):
+        # A worker that finds no broker as it starts gives up, and rightly.
+        eventually(lambda: all(get(f"{worker.url}/healthz")[0] for worker in self.workers), 300)
         with self.sending:
             self.broker.restart(kill=self.random.random() < 0.5)
             self.site.reconnect()

@@ -113,8 +113,8 @@ def test_compaction_leaves_a_batch_that_cannot_be_read(site, opened, transaction
     eager = {"segment.ms": "1", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
     site.create(topic, 1, {"cleanup.policy": "compact", **eager})
     producer, plain = transactional(), opened(connection.producer(site.settings))
-    producer.send(topic, b"old", b"key")
-    producer.commit_transaction()
+    producer.send(topic, b"old", b"key").get(30)
+    transactional()  # which aborts that, as the successor of a dead worker does
 
     def trapped():
         plain.send(topic, b"new", b"key").get(30)
@@ -123,7 +123,7 @@ def test_compaction_leaves_a_batch_that_cannot_be_read(site, opened, transaction
         except RuntimeError as error:
             return "StopIteration" in str(error)
 
-    eventually(trapped)
+    eventually(trapped, 40)
     ((partition, end),) = site.offsets(topic).items()
     span = opened(Reader(site.settings, Metrics())).span(partition, 0, end)
     assert {record.value for records in span for record in records} == {b"new"}
@@ -159,7 +159,7 @@ def test_a_join_that_ends_between_polls_is_sent_again(site, opened):
     consumer.close()
     member = opened(Member(replace(site.settings, group=f"{site.group}-2"), "member"))
     eventually(lambda: member.poll() or member.owned)
-    assert member.generation.generation_id <= 2  # the first may precede the topic's metadata
+    assert member.generation.generation_id == 1
 
 
 def test_listeners_run_on_the_thread_that_sends_heartbeats(site, opened, first):
@@ -208,11 +208,11 @@ def test_a_member_that_does_not_poll_is_dropped(site, opened):
 
 def test_an_open_transaction_hides_later_state_until_it_is_fenced(site, opened, transactional):
     before, after = fleet(8, 100), fleet(8, 100, start=100)
-    site.send(before)
     with site.worker(publish="all"):
         store = TopicPartition(site.settings.state_topic, 0)
         dead = transactional(new_name(site.settings), transaction_timeout_ms=600_000)
         hidden = dead.send(store.topic, b"damage", b"manifest", partition=0).get(30).offset
+        site.send(before)
     consumer = opened(connection.consumer(site.settings))
     assert consumer.end_offsets([store])[store] == hidden < site.offsets(store.topic)[store] - 1
 

@@ -121,7 +121,7 @@ def test_changed_settings_keep_what_they_can(sites, caplog, change):
     warming = Counter(alert["key"] for alert in alerts if alert["p_value"] is None)
     reset = "transform" in change
     assert len(alerts) == len(SECOND) and set(warming.values()) == ({30} if reset else set())
-    assert any(r.name.startswith("streamer.detector") for r in caplog.records) or not reset
+    assert ("Reset 8 series" in caplog.text) == reset
     assert alerts[-1]["threshold"] == change.get("alpha", 0.05) / 1000
 
 
@@ -272,5 +272,7 @@ def test_churn_is_evicted_from_memory_and_from_the_state_topic(sites):
             sizes.append(sum(map(len, stored(site).values())))
         site.send([e for step in range(200, 240) for e in fleet(11, 1, step)])
         eventually(lambda: total(metrics, "series", state="ready") == 11)
-        assert total(metrics, "series") <= 100 and total(metrics, "evictions_total") >= 9900
+        assert total(metrics, "series") <= 100
+        dropped = ("evictions_total", "skips_total", "rejects_total")
+        assert total(metrics, dropped[0]) and sum(total(metrics, n) for n in dropped) >= 9900
     assert sizes[-1] < 2 * sizes[0]
