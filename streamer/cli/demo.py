@@ -133,20 +133,20 @@ def _show(card: "Scorecard", totals: dict[str, Any], rejected: Mapping[str, int]
     from streamer.report.terminal import OUTPUT, counted, number, table, unscored
 
     rows: list[tuple[str | Text, ...]] = []
-    for fault, opening, delay in card.findings:
-        if opening is None:
-            rows.append((fault.description, fault.key, Text("missed", "bold red"), ""))
-        else:
-            found = f"found after {delay / 60:.0f} min" if delay else "found at once"
-            rows.append(
-                (fault.description, fault.key, Text(found, "green"), opening.view or "silence")
-            )
+    for finding in card.findings:
+        result, view = Text("missed", "bold red"), ""
+        if finding.openings:
+            first, *repeats = finding.openings
+            when = f"after {finding.delay / 60:.0f} min" if finding.delay else "at once"
+            again = f", {counted(len(repeats), 'repeat')}" if repeats else ""
+            result, view = Text(f"found {when}{again}", "green"), first.view or "silence"
+        rows.append((finding.fault.description, finding.fault.key, result, view))
     alarms = Counter((alarm.key, alarm.view or "silence") for alarm in card.false_alarms)
     for (key, view), count in alarms.items():
         rows.append(("nothing", key, Text(counted(count, "false alarm"), "yellow"), view))
     OUTPUT.print()
     table(("planted", "series", "result", "view"), rows)
-    hits = sum(finding.opening is not None for finding in card.findings)
+    hits = sum(bool(finding.openings) for finding in card.findings)
     OUTPUT.print(
         f"\nFound {hits} of {len(card.findings)} planted faults, with "
         f"{counted(len(card.false_alarms), 'false alarm')} in {totals['scored']:,} scored events.",

@@ -13,27 +13,33 @@ LATEST = 5 * HOUR  # an incident that opens later than this into a fault did not
 
 class Finding(NamedTuple):
     fault: Fault
-    opening: Alert | None  # None if the fault was missed
-    delay: float  # seconds
+    start: int  # epoch seconds
+    openings: list[Alert]  # none if the fault was missed, and ideally one
+
+    @property
+    def delay(self) -> float:
+        return _seconds(self.openings[0]) - self.start
 
 
 class Scorecard(NamedTuple):
     findings: list[Finding]
-    false_alarms: list[Alert]  # every opening that is not the first within a fault
+    false_alarms: list[Alert]
 
 
 def scorecard(alerts: Iterable[Alert]) -> Scorecard:
-    openings = [alert for alert in alerts if alert.opens]
-    findings = []
-    for fault in FAULTS:
-        start = RECORDED.time(HEALTHY + fault.start)
-        length = min(fault.length, LATEST) * RECORDED.step
-        finding = Finding(fault, None, 0.0)
-        for opening in openings:
-            delay = datetime.fromisoformat(opening.timestamp).timestamp() - start
-            if opening.key == fault.key and 0 <= delay < length:
-                finding = Finding(fault, opening, delay)
-                openings.remove(opening)
-                break
-        findings.append(finding)
-    return Scorecard(findings, openings)
+    findings = [Finding(fault, RECORDED.time(HEALTHY + fault.start), []) for fault in FAULTS]
+    false_alarms: list[Alert] = []
+    for alert in alerts:
+        if alert.opens:
+            explained = (finding.openings for finding in findings if _explains(finding, alert))
+            next(explained, false_alarms).append(alert)
+    return Scorecard(findings, false_alarms)
+
+
+def _explains(finding: Finding, alert: Alert) -> bool:
+    length = min(finding.fault.length, LATEST) * RECORDED.step
+    return alert.key == finding.fault.key and 0 <= _seconds(alert) - finding.start < length
+
+
+def _seconds(alert: Alert) -> float:
+    return datetime.fromisoformat(alert.timestamp).timestamp()

@@ -13,7 +13,7 @@ from streamer.report.panel import decimal_places, rounded
 from streamer.report.terminal import number, plain
 from streamer.stats import KernelDensity
 
-ROWS, COLUMNS = 96, 32
+ROWS, COLUMNS = 96, 48
 MOST_POINTS = 5000  # of a longer window, the latest
 
 

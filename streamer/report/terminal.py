@@ -1,6 +1,8 @@
 """Alerts, tables and progress for a person at a terminal."""
 
+import logging
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -158,4 +160,17 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[[float
         transient=True,
     ) as bar:
         task = bar.add_task(plain(label), total=total)
-        yield lambda amount: bar.advance(task, amount)
+        with _logging_above_the_bar():
+            yield lambda amount: bar.advance(task, amount)
+
+
+@contextmanager
+def _logging_above_the_bar() -> Iterator[None]:
+    """The bar replaces `sys.stderr`, but the log's handler still holds the original."""
+    handlers = [each for each in logging.root.handlers if type(each) is logging.StreamHandler]
+    streams = [handler.setStream(sys.stderr) for handler in handlers]
+    try:
+        yield
+    finally:
+        for handler, stream in zip(handlers, streams, strict=True):
+            handler.setStream(stream or handler.stream)

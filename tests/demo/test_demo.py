@@ -73,7 +73,7 @@ def test_a_weaker_model_is_shown_to_be_weaker(tmp_path):
     assert re.search(r"nothing +shop.search_ms +\d+ false alarms", printed)
 
 
-def test_only_the_first_opening_within_a_fault_finds_it():
+def test_only_an_opening_within_a_fault_finds_it():
     spike = shop.FAULTS[0]
 
     def alert(key, steps, opens=True):
@@ -83,9 +83,8 @@ def test_only_the_first_opening_within_a_fault_finds_it():
     wrong = [alert(spike.key, -1), alert("shop.signups", 0), alert(spike.key, spike.length)]
     right, again = alert(spike.key, 1), alert(spike.key, 2)
     card = scorecard([*wrong, alert(spike.key, 0, opens=False), right, again])
-    assert card.findings[0] == (spike, right, 300)
-    assert [finding.opening for finding in card.findings[1:]] == [None] * 8
-    assert card.false_alarms == [*wrong, again]
+    assert [finding.openings for finding in card.findings] == [[right, again], *[[]] * 8]
+    assert (card.findings[0].delay, card.false_alarms) == (300, wrong)
 
 
 def test_the_series_differ_from_healthy_ones_only_where_faults_are_declared(monkeypatch):

@@ -7,8 +7,9 @@ function timeline(panel, x, y, zoom) {
   const stripe = (start, end, kind) =>
     svg("rect", { ...frame(x, y), x: x(start) - 1, width: x(end) - x(start) + 2, class: kind });
   const afterGap = (point, index) => index > 0 && point.time - values[index - 1].time > panel.gap;
+  const dots = !panel.thinned && leaps(values);
   const line = values.map(
-    (point, index) => `${index && !afterGap(point, index) ? "L" : "h0M"}${x(point.time)},${y(point.value)}`,
+    (point, index) => `${dots || !index || afterGap(point, index) ? "h0M" : "L"}${x(point.time)},${y(point.value)}`,
   );
   const gaps = values.flatMap((point, index) =>
     afterGap(point, index) ? stripe(values[index - 1].time, point.time, "gap") : [],
@@ -16,7 +17,8 @@ function timeline(panel, x, y, zoom) {
   const incidents = panel.incidents
     .filter(({ start, end }) => start <= x.high && (end ?? Infinity) >= x.low)
     .map(({ start, end, view }) => stripe(start, end ?? x.high, `incident ${view === "silence" ? view : ""}`));
-  const weight = Math.min(1.5, Math.max(0.45, 1.2 * ((x.to - x.from) / values.length) ** 0.4));
+  const room = (x.to - x.from) / values.length;
+  const weight = (dots ? 2.4 : 1) * Math.min(1.5, Math.max(0.45, 1.2 * room ** 0.4));
   const ticks = timeTicks(x, Math.max(3, (x.to - x.from) / 80)).filter(([time]) => x(time) < x.to - 12);
   return svg(
     "g",
@@ -27,7 +29,7 @@ function timeline(panel, x, y, zoom) {
       band(within(panel.band, span), x, y),
       gaps,
       incidents,
-      svg("path", { d: line.join("").slice(2), class: "values", "stroke-width": weight }),
+      svg("path", { d: line.join("").slice(2) + (line.length ? "h0" : ""), class: "values", "stroke-width": weight }),
     ),
     ticks.flatMap(([time, text]) => [
       svg("line", { x1: x(time), x2: x(time), y1: y.from, y2: y.from + 4, class: "grid" }),
@@ -37,6 +39,14 @@ function timeline(panel, x, y, zoom) {
     farthest(flags, x, y),
     surface(panel, values, flags, x, y, zoom),
   );
+}
+
+// Whether values keep leaping between modes, so that a line would paint over the valley.
+function leaps(points) {
+  const values = sorted(points.map(({ value }) => value));
+  const far = 0.7 * (quantile(values, 0.99) - quantile(values, 0.01));
+  const long = points.filter(({ value }, index) => index && Math.abs(value - points[index - 1].value) > far);
+  return long.length > Math.max(10, 0.15 * points.length);
 }
 
 // Where points are closer than pixels, the band is drawn at its widest.
