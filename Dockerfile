@@ -12,7 +12,7 @@ RUN python -m venv /opt/streamer \
     && useradd --uid 10001 --no-create-home streamer \
     && install --directory --owner streamer /var/cache/streamer
 
-WORKDIR /
+WORKDIR /tmp
 USER 10001
 # The cache stays writable: on another model of processor, numba compiles again.
 RUN python -c "from streamer import Detector; from streamer.events import MODELS; \
