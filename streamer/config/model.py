@@ -34,7 +34,7 @@ class ModelSettings:
         "auto",
         "One of auto, kde, poisson, negative-binomial, gamma, normal, z, t, chisq, iqr, mad.",
     )
-    window: Annotated[int, Meta(ge=2, le=1_000_000)] = setting(1000, "Points kept per series.")
+    window: Annotated[int, Meta(ge=2, le=1_000_000)] = setting(720, "Points kept per series.")
     warmup: Annotated[int, Meta(ge=2, le=10**9)] | None = setting(
         None, "Points seen before the first score. Default: 30, or the window if that is smaller."
     )

@@ -80,5 +80,5 @@ def _widening(state: Record) -> float:
 
 
 def create(settings: ModelSettings) -> Normal:
-    name = MODELS.index(settings.model if settings.model in MODELS[1:] else "normal")
+    name = MODELS.index(settings.model)
     return Normal(name, np.zeros(0, MOMENTS), np.zeros((0, settings.window)))

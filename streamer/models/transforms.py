@@ -3,6 +3,7 @@
 import math
 
 from streamer.jit import kernel
+from streamer.models.base import differs
 
 LARGEST = 1e150  # squares, and sums of them, stay finite
 
@@ -18,7 +19,10 @@ def in_domain(value: float, power: float) -> bool:
 def forward(value: float, power: float) -> float:
     if power == 1:
         return value
-    return math.log(value) if power == 0 else math.pow(value, power)
+    if power > 0:
+        return math.pow(value, power)
+    # Near 1, rounding dust would become a large fraction of the logarithm.
+    return math.log(value) if differs(value, 1.0) else 0.0
 
 
 @kernel

@@ -14,6 +14,7 @@ from streamer.models.density import (
     mode,
     value_width,
 )
+from streamer.stats.samples import as_finite
 
 STARTS = 256
 
@@ -36,7 +37,7 @@ class KernelDensity:
         bandwidth: ArrayLike | None = None,
         periods: ArrayLike | None = None,
     ) -> None:
-        table = _finite(points, "points")
+        table = as_finite(points, "points")
         if table.ndim not in (1, 2) or not table.size:
             raise StreamerError("points must be values, or rows of a value and its features.")
         table = table.reshape(len(table), -1)
@@ -64,7 +65,7 @@ class KernelDensity:
         return modes.reshape(shape)[()]
 
     def _queries(self, given: ArrayLike, width: int, name: str) -> tuple[Floats, tuple[int, ...]]:
-        rows = _finite(given, name)
+        rows = as_finite(given, name)
         if width == 1 and (rows.ndim < 2 or rows.shape[-1] != 1):
             rows = rows[..., None]
         if rows.shape[-1:] != (width,):
@@ -77,15 +78,8 @@ class KernelDensity:
         return np.mod(rows, periods, out=rows.copy(), where=periods > 0)
 
 
-def _finite(given: ArrayLike, name: str) -> Floats:
-    array = np.asarray(given, np.float64)
-    if not np.isfinite(array).all():
-        raise StreamerError(f"{name} must be finite numbers.")
-    return array
-
-
 def _per_column(given: ArrayLike, table: Floats, name: str) -> Floats:
-    array = _finite(given, name)
+    array = as_finite(given, name)
     if array.shape not in ((), table.shape[1:]):
         raise StreamerError(f"{name} must be one number, or {table.shape[1]}: one per column.")
     return np.full(table.shape[1], array)

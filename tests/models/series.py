@@ -35,6 +35,7 @@ def eventful(model, size=600, seed=0):
     rng, values = np.random.default_rng(seed), healthy(model, size, seed=seed)
     spikes = np.arange(size // 3, size, 11)
     values[spikes] = 400 + rng.integers(40, 240, len(spikes)) * rng.choice([-1, 1], len(spikes))
+    values[size // 4] = 1  # before the spikes, which a model of any shape comes to expect
     values[-size // 6 :] += 1000
     return values
 
