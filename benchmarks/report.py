@@ -19,17 +19,21 @@ from tests.report.browser import chromium
 def write_rows(path: Path, rows: int, series: int) -> None:
     """Interleaved series, a row a minute each, with a spike in every 5,000 rows."""
     random = np.random.default_rng(0)
-    minute, number = np.divmod(np.arange(rows), series)
-    load = random.uniform(0, 1, rows)
-    values = 100 + number + 10 * load + random.normal(0, 3, rows)
-    values += 60 * (random.random(rows) < 2e-4)
-    columns = {
-        "key": pa.array([f"host-{each}.cpu" for each in range(series)]).take(number),
-        "timestamp": 1_700_000_000 + 60 * minute,
-        "value": values.round(3),
-        "load": load.round(3),
-    }
-    pyarrow.csv.write_csv(pa.table(columns), path)
+    names = pa.array([f"host-{each}.cpu" for each in range(series)])
+    with path.open("wb") as file:
+        # In pieces, since a child's peak memory starts from that of this process.
+        for start in range(0, rows, 50_000):
+            minute, number = np.divmod(np.arange(start, min(start + 50_000, rows)), series)
+            load, chance = random.random((2, len(minute)))
+            values = random.normal(100 + number + 10 * load, 3) + 60 * (chance < 2e-4)
+            columns = {
+                "key": names.take(number),
+                "timestamp": 1_700_000_000 + 60 * minute,
+                "value": values.round(3),
+                "load": load.round(3),
+            }
+            options = pyarrow.csv.WriteOptions(include_header=start == 0)
+            pyarrow.csv.write_csv(pa.table(columns), file, options)
 
 
 def score(*arguments: object) -> tuple[float, float]:

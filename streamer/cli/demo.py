@@ -137,7 +137,7 @@ def _show(card: "Scorecard", totals: dict[str, Any], rejected: Mapping[str, int]
         result, view = Text("missed", "bold red"), ""
         if finding.openings:
             first, *repeats = finding.openings
-            when = f"after {finding.delay / 60:.0f} min" if finding.delay else "at once"
+            when = f"in {finding.delay / 60:.0f} min" if finding.delay else "at once"
             again = f", {counted(len(repeats), 'repeat')}" if repeats else ""
             result, view = Text(f"found {when}{again}", "green"), first.view or "silence"
         rows.append((finding.fault.description, finding.fault.key, result, view))

@@ -67,7 +67,8 @@ def main(arguments: argparse.Namespace) -> None:
 
         check_writable(arguments.report, paths)
         compare = arguments.compare.split(",") if arguments.compare else []
-        report = Report(detector, title=", ".join(map(shown, paths)), compare=compare)
+        title = ", ".join(shown(Path(path.name)) for path in paths)  # a page is for sharing
+        report = Report(detector, title, compare)
     run, failures = Run(report.feed if report else detector.feed, arguments.list_skipped), 0
     with progress("Scoring", size) as advance:
         for path, name in zip(paths, names(paths) if len(paths) > 1 else [None], strict=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-PICTURED = ["shop.requests", "shop.api_cpu", "shop.cache_read_ms"]
+PICTURED = ["shop.db_memory_mb", "shop.api_cpu", "shop.cache_read_ms"]
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def photograph(picture):
         page.wait_for_selector(".chart")
         hide = "keys => report.series.forEach(each => each.card.hidden = !keys.includes(each.key))"
         page.evaluate(hide, PICTURED)
-        page.add_style_tag(content=".sheet { max-height: 189px } main { padding-bottom: 8px }")
+        page.add_style_tag(content=".sheet { max-height: 184px } main { padding-bottom: 8px }")
         page.set_viewport_size(
             {"width": 1200, "height": page.evaluate("document.body.offsetHeight")}
         )

@@ -81,8 +81,8 @@ def test_the_summary_counts_all_that_was_not_scored(console):
 @pytest.mark.parametrize("on_terminal", [True, False])
 def test_the_bar_shows_only_on_a_terminal_and_leaves_the_output_alone(on_terminal):
     code = (
-        "from streamer.report.terminal import progress\n"
-        "with progress('[b]Scoring', 4) as advance: advance(3); print('data')"
+        "import logging; logging.basicConfig(); from streamer.report.terminal import progress\n"
+        "with progress('[b]Scoring', 4) as advance: advance(3); print('data'); logging.error('x')"
     )
     reader, writer = pty.openpty() if on_terminal else os.pipe()
     options = {"stdout": subprocess.PIPE, "stderr": writer, "env": {"TERM": "xterm"}}
@@ -92,4 +92,8 @@ def test_the_bar_shows_only_on_a_terminal_and_leaves_the_output_alone(on_termina
     while not shown.endswith(b"end"):
         shown += os.read(reader, 4096)
     os.close(reader), os.close(writer)
-    assert (b"[b]Scoring" in shown and b"75%" in shown) if on_terminal else shown == b"end"
+    if on_terminal:
+        assert b"[b]Scoring" in shown and b"75%" in shown
+        assert b"\x1b[2KERROR:root:x" in shown, "the bar is wiped before a log line"
+    else:
+        assert shown == b"ERROR:root:x\nend"

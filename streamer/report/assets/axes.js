@@ -36,8 +36,8 @@ function valueRange(panels, span) {
   const bounds = (side, share) =>
     bands.map((band) => quantile(sorted(band.map((point) => point[side])), share) ?? low);
   const spread = high - low || Infinity;
-  low = Math.max(low - 2 * spread, Math.min(low, ...bounds("lower", 0.3)));
-  high = Math.min(high + 2 * spread, Math.max(high, ...bounds("upper", 0.7)));
+  low = Math.max(low - spread, Math.min(low, ...bounds("lower", 0.3)));
+  high = Math.min(high + spread, Math.max(high, ...bounds("upper", 0.7)));
   if (values[0] >= 0) low = Math.max(low, 0);
   const reach = 2 * (high - low) || Infinity;
   low = Math.max(low - reach, Math.min(low, values[0]));
