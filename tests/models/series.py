@@ -35,7 +35,8 @@ def eventful(model, size=600, seed=0):
     rng, values = np.random.default_rng(seed), healthy(model, size, seed=seed)
     spikes = np.arange(size // 3, size, 11)
     values[spikes] = 400 + rng.integers(40, 240, len(spikes)) * rng.choice([-1, 1], len(spikes))
-    values[size // 4] = 1  # before the spikes, which a model of any shape comes to expect
+    # These come before the many spikes, which a model of any shape learns to expect.
+    values[[size // 4, size // 4 + 5]] = 1, 799
     values[-size // 6 :] += 1000
     return values
 
