@@ -6,7 +6,7 @@ from typing import Any
 from rich.text import Text
 
 from streamer.bus import connection
-from streamer.bus.intake import decode, keyed_by_series
+from streamer.bus.intake import keyed_by_series
 from streamer.bus.sample import sample
 from streamer.bus.topics import prepare
 from streamer.config.detector import SeriesSettings
@@ -50,13 +50,15 @@ def check_kafka(settings: Settings) -> None:
     if settings.workers > partitions:
         say("warn", f"Of {settings.workers} workers, only {partitions} would get a partition.")
     if records:
-        _check_records(settings, records)
+        _check_records(settings, records, partitions)
     else:
         say("warn", "There is no record to try.")
 
 
-def _check_records(settings: Settings, records: list[Any]) -> None:
-    batch, unread, skipped = decode(Decoder(settings), records)
+def _check_records(settings: Settings, records: list[Any], partitions: int) -> None:
+    payloads, keys = [record.value for record in records], [record.key for record in records]
+    times = [record.timestamp for record in records]
+    batch, unread, skipped = Decoder(settings).decode(payloads, keys, times)
     events = f"{counted(len(batch), 'event')} of {counted(len(set(batch.keys)), 'series')}"
     say("ok" if len(batch) else "warn", f"The latest {counted(len(records), 'record')}: {events}.")
     outcome = Detector(settings).feed(batch, quiet=True)
@@ -69,11 +71,11 @@ def _check_records(settings: Settings, records: list[Any]) -> None:
         place = f"partition {records[origin].partition}, offset {records[origin].offset}"
         say("warn", f"{count:,} rejected as {reason}, such as {place}: {detail}")
     if len(batch):
-        if settings.route == "auto" and not keyed_by_series(batch, records):
+        if settings.route == "auto" and partitions > 1 and not keyed_by_series(batch, keys):
             say("note", f"Records are not keyed by series, so go through {settings.routed_topic}.")
         _show_series(settings, batch)
     if len(rejects) > len(batch) - len(outcome.rejects):
-        cure = advise([records[reject.origin].value for reject in unread], settings)
+        cure = advise([payloads[reject.origin] for reject in unread], settings)
         raise StreamerError(f"Most events would be rejected. {cure or rejects[0].detail}")
 
 
