@@ -16,7 +16,6 @@ REFILL = 0.01  # and only this share in the long run: what keeps coming back is 
 TRACK = np.dtype(
     [
         ("count", "i8"),
-        ("learned", "i8"),
         ("incident", "i8"),
         ("incident_time", "f8"),
         ("incident_p", "f8"),

@@ -46,22 +46,34 @@ def score_events(
         track.recent[track.count % RECENT] = event.value
         track.count += 1
         out.count = track.count
-        if track.learned >= rule.warmup:
-            model.judge(row, event, rule.side, out)
+        surprise = 1.0
+        if track.count > rule.warmup:
+            surprise = _judge(model, row, event, rule.side, out)
             suspect = out.p_value < rule.threshold or rule.density_below > 0
             if suspect or (len(describe) > 0 and describe[index]):
                 model.describe(row, event, rule.side, rule.threshold, out)
                 _to_user_units(out, rule.power)
                 out.flagged = suspect and _passes(value, rule, out)
-        outlier = withhold(track, out.p_value)
+        outlier = withhold(track, surprise)
         model.learn(row, event, outlier)
-        track.learned += 1
         shifted = has_shifted(track, out.flagged or outlier)
         if shifted:
             _oldest_first(track.recent, track.count % RECENT)
             model.rebaseline(row, track.recent[:])
             out.new_level = inverse(_mean(track.recent), rule.power)
         follow(track, times[index], shifted, out)
+
+
+@kernel
+def _judge(model: Model, row: int, event: Event, side: int, out: Record) -> float:
+    """Returns the p-value on the event's own side: a plunge spoils a baseline, watched or not."""
+    model.judge(row, event, side, out)
+    surprise: float = out.p_value
+    if side * out.direction < 0 and out.score > 2:
+        model.judge(row, event, -side, out)
+        surprise = out.p_value
+        model.judge(row, event, side, out)
+    return surprise
 
 
 @kernel

@@ -11,6 +11,7 @@ from streamer.models.base import DUST
 from streamer.models.tails import Fit, fit_peaks
 
 NORMAL_RATIO = math.sqrt(math.pi / 2)  # a normal curve's standard deviation over its mean one
+STRAY = 10.0
 CLIP = 50.0  # mean deviations, beyond which a point weighs no more
 
 SPREAD = np.dtype(
@@ -18,6 +19,7 @@ SPREAD = np.dtype(
         ("count", "f8"),
         ("mean", "f8"),
         ("deviation", "f8"),  # mean absolute, as is `step`
+        ("size", "f8"),  # the mean and the mean square of offsets cut at STRAY
         ("variance", "f8"),
         ("step", "f8"),  # from one value to the next
         ("last", "f8"),
@@ -45,7 +47,10 @@ def track(spread: Record, value: float, memory: float) -> None:
     weight = 1 / max(spread.count, 1.0)
     if spread.count > 0:
         spread.deviation += weight * (abs(offset) - spread.deviation)
-        spread.variance += weight * (offset * offset - spread.variance)
+        # One stray point must not make a normal bulk look heavy-tailed.
+        size = min(abs(offset), STRAY * spread.deviation)
+        spread.size += weight * (size - spread.size)
+        spread.variance += weight * (size * size - spread.variance)
         spread.step += weight * (abs(offset - spread.last) - spread.step)
         spread.last = offset
     spread.count = min(spread.count + 1, memory)
@@ -67,7 +72,7 @@ def fit_tail(spread: Record, tail: Record, peaks: Floats, side: int, caution: Ca
     resemblance = max(1.0, (1.41 * spread.deviation / max(spread.step, 1e-300)) ** 2)
     sd = max(math.sqrt(spread.variance), 1e-150)
     error = 0.26 * math.sqrt(resemblance / spread.count)  # of the ratio, which is Geary's
-    unlike = abs(sd / max(spread.deviation, 1e-150) - NORMAL_RATIO) + caution.doubt * error
+    unlike = abs(sd / max(spread.size, 1e-150) - NORMAL_RATIO) + caution.doubt * error
     bend = min(10 * unlike - 0.7, caution.heaviest)
     height = max(tail.threshold - side * spread.mean, 0.0)
     span = height + 2 * spread.deviation
