@@ -1,5 +1,6 @@
 """The density that a series has learned, sampled on a grid for the page."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
     grid = _grid(points[:, 0], estimate.bandwidth[0])
     if power not in (0, 1):
         grid = np.linspace(max(grid[0], 0), grid[-1], ROWS)  # no root is negative
+    places = decimal_places(grid)  # or a mode of 0 would read as 2e-16
     # A kernel narrower than a row could fall between two, and vanish from the drawing.
     widths = [max(estimate.bandwidth[0], 0.7 * (grid[1] - grid[0])), *estimate.bandwidth[1:]]
     drawn = KernelDensity(points, widths, estimate.periods)
@@ -44,8 +46,8 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
             supplied = (worst.features or {}).get(name, at[index])
             at[index] = derive(name, clock)[0] if name in window.derived else supplied
 
-    def in_user_units(values: Floats) -> list[float]:
-        return [inverse(value, power) for value in values.tolist()]
+    def in_user_units(values: Iterable[float]) -> list[float]:
+        return [inverse(value, power) for value in values]
 
     def sample(features: Floats) -> dict[str, Any]:
         queries = np.column_stack([np.tile(grid, len(features)), features.repeat(ROWS, axis=0)])
@@ -54,7 +56,7 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
         return {
             "slices": np.rint(100 * (slices / peaks[:, None])).astype(np.int64).tolist(),
             "weights": (peaks / peaks.max()).round(3).tolist(),
-            "modes": in_user_units(estimate.expected(features)),
+            "modes": in_user_units(rounded(estimate.expected(features), places)),
         }
 
     def heat_map(index: int) -> dict[str, Any]:
@@ -69,7 +71,7 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
             "held": plain(", ".join(held)),
         }
 
-    rows = np.array(in_user_units(grid))
+    rows = np.array(in_user_units(grid.tolist()))
     return {
         "size": len(points),
         "transform": settings.transform,

@@ -17,7 +17,8 @@ class Panels:
         events, flagged = trace.events[: len(most)], trace.flagged[: len(most)]
         self._strides = np.maximum(spacing(events, most), trace.values.strides(events))
         self._values = _by_series(trace.values, events, self._strides)
-        self._band = _by_series(trace.band, events, spacing(events, most / 4))
+        coarser = np.where(self._strides > 1, 4 * self._strides, 1)  # a band changes slowly
+        self._band = _by_series(trace.band, events, coarser)
         self._flags = _by_series(trace.flags, flagged, spacing(flagged, most))
 
     def of(self, key: str) -> dict[str, Any]:

@@ -88,7 +88,7 @@ class Trace:
         self.events = np.zeros(MOST_SERIES, np.int64)
         self.flagged = np.zeros(MOST_SERIES, np.int64)
         self.values = Sample(VALUE, "value", "value")
-        self.band = Sample(BAND, "lower", "upper", share=1 / 2)
+        self.band = Sample(BAND, "lower", "upper")
         self.flags = Sample(FLAG, "value", "value", share=1 / 4)
         self.complete = True  # whether every series is followed from its start
 

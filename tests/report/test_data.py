@@ -27,11 +27,11 @@ def test_a_report_changes_no_alert_and_lists_each_incident(publish):
 
 
 def test_a_short_series_is_drawn_whole_with_the_detectors_own_band():
-    values = noise(300, {200: 50})
+    values = noise(4000, {200: 50})
     panel = panel_of(report_of({"a": values}), "a")
     scores = Detector(model="normal").feed(batch_of("a", values), describe=True).scores
     assert panel["values"]["value"] == values.tolist()
-    assert minutes(panel["band"]).tolist() == list(range(30, 300))
+    assert minutes(panel["band"]).tolist() == list(range(30, 4000))
     for name in ("expected", "lower", "upper"):
         assert panel["band"][name] == pytest.approx(scores[name][30:], abs=1e-3)
     assert (minutes(panel["flags"]).tolist(), panel["flags"]["value"]) == ([200], [50])
@@ -102,6 +102,11 @@ def test_the_density_is_that_of_the_learned_window():
     heights = KernelDensity(values[-200:, None]).pdf(np.array(density["values"])[:, None])
     assert density["size"] == 200
     assert density["maps"][0]["slices"][0] == pytest.approx(100 * heights / heights.max(), abs=0.51)
+
+
+def test_a_mode_carries_no_rounding_dust():
+    counts = np.random.default_rng(0).poisson(0.3, 500)
+    assert panel_of(report_of({"a": counts}), "a")["density"]["maps"][0]["modes"] == [0]
 
 
 def test_a_transformed_density_is_placed_in_the_users_units():
