@@ -3,12 +3,11 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from streamer.bus.reader import Records
+from streamer.bus.records import Record, Records
 from streamer.bus.topics import Topics
 from streamer.bus.transaction import Message
 from streamer.config.settings import Settings
@@ -18,19 +17,18 @@ from streamer.formats.decoder import Decoded, Decoder
 from streamer.formats.hints import advise
 
 log = logging.getLogger(__name__)
-VALUE, KEY, TIMESTAMP = attrgetter("value"), attrgetter("key"), attrgetter("timestamp")
 HEADROOM = 16 << 10  # for a dead letter's own headers
 ALARM_RECORDS, ALARM_SHARE, ALARM_SECONDS = 10, 0.9, 60.0
 
 
 def decode(decoder: Decoder, records: Records) -> Decoded:
-    return decoder.decode(*(list(map(field, records)) for field in (VALUE, KEY, TIMESTAMP)))
+    return decoder.decode(records.values, records.keys, records.times_ms.tolist())
 
 
 def keyed_by_series(batch: Batch, records: Records) -> bool:
     """Whether each event came in a record that has its series' key for a key."""
     assert batch.origins is not None
-    return take(list(map(KEY, records)), batch.origins) == list(map(str.encode, batch.keys))
+    return take(records.keys, batch.origins) == list(map(str.encode, batch.keys))
 
 
 def dead_letters(topics: Topics, records: Records, rejects: Iterable[Reject]) -> dict[int, Message]:
@@ -38,7 +36,7 @@ def dead_letters(topics: Topics, records: Records, rejects: Iterable[Reject]) ->
     letters: dict[int, Message] = {}
     for reject in sorted(rejects):
         if reject.origin not in letters:
-            letters[reject.origin] = dead_letter(topics, records[reject.origin], reject)
+            letters[reject.origin] = dead_letter(topics, records.record(reject.origin), reject)
     return letters
 
 
@@ -57,16 +55,15 @@ def routed_letters(
             event["features"] = dict(zip(names, values.tolist(), strict=False))
         if batch.labels:
             event["labels"] = batch.labels[place]
-        packed = records[batch.origins[place]]
+        packed = records.record(batch.origins[place])
         alone = packed._replace(key=key.encode(), value=msgspec.json.encode(event))
         yield dead_letter(topics, alone, reject)
 
 
-def dead_letter(topics: Topics, record: Any, reject: Reject) -> Message:
+def dead_letter(topics: Topics, record: Record, reject: Reject) -> Message:
     notes = {"reason": reject.reason, "detail": reject.detail[:2000]}
     notes |= {name: getattr(record, name) for name in ("topic", "partition", "offset", "timestamp")}
-    key, value = record.key, record.value or b""
-    headers = [(name, content or b"") for name, content in record.headers]
+    key, value, headers = record.key, record.value or b"", record.headers
     room = topics.dead_letter_bytes - HEADROOM
     extras = len(key or b"") + sum(len(name.encode()) + len(text) + 10 for name, text in headers)
     if len(value) + extras > room:  # it came compressed, or the input allows larger records
@@ -102,7 +99,7 @@ class Intake:
         if time.monotonic() < self._quiet_until:
             return
         self._quiet_until = time.monotonic() + ALARM_SECONDS
-        hint = advise([records[reject.origin].value for reject in rejects[:20]], self._settings)
+        hint = advise([records.values[reject.origin] for reject in rejects[:20]], self._settings)
         log.error(
             "NEARLY EVERY RECORD IS REJECTED: %d of the last %d went to %s. %s %s",
             *(self._rejected, self._records, self._settings.dead_letters, rejects[0].detail),

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.events import Batch, Floats, Indices
-from streamer.formats.columns import select
+from streamer.events import Batch, Features, Floats, Indices
 from streamer.formats.features import filled, spread
 
 PASSES = 16  # after so many, the partitions are taken to contradict each other
@@ -49,7 +48,15 @@ class Queue:
         return len(self.offsets)
 
     def __getitem__(self, part: slice) -> "Queue":
-        batch = select(self.batch, np.arange(len(self))[part])
+        whole = self.batch
+        batch = Batch(
+            whole.keys[part],
+            whole.times[part],
+            whole.values[part],
+            whole.features and Features(whole.features.names[part], whole.features.values[part]),
+            whole.labels and whole.labels[part],
+            None if whole.kinds is None else whole.kinds[part],
+        )
         return Queue(batch, self.offsets[part], self.series[part], self.arrivals[part])
 
     def boundary(self, count: int, side: Any = "left") -> int:

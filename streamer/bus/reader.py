@@ -3,29 +3,19 @@
 import contextlib
 import logging
 import time
-from bisect import bisect_left
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 from kafka import TopicPartition
-from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from streamer.bus import connection
+from streamer.bus.records import Records, WholeBatches, columns
 from streamer.config.kafka import KafkaSettings
 from streamer.metrics import Metrics
 
 log = logging.getLogger(__name__)
-Records = list[Any]  # of kafka-python's ConsumerRecord
-OFFSET = attrgetter("offset")
 GRACE_SECONDS = 10.0
-
-
-def split(records: Records, offset: int) -> tuple[Records, Records]:
-    """Those before the offset, and the rest."""
-    place = bisect_left(records, offset, key=OFFSET)
-    return records[:place], records[place:]
 
 
 class Reader:
@@ -36,7 +26,7 @@ class Reader:
         self.jumped: set[TopicPartition] = set()  # where records went missing
         self._metrics = metrics
         self._consumer = connection.consumer(settings, auto_offset_reset="none", **options)
-        self._consumer._fetcher.PartitionRecords = _CompactedRecords
+        self._consumer._fetcher.PartitionRecords = WholeBatches
 
     def follow(self, offsets: dict[TopicPartition, int]) -> None:
         """Read these and no others. A partition that is followed already keeps its position."""
@@ -56,20 +46,22 @@ class Reader:
             polled = {}
             for partition, offset in error.args[0].items():
                 self._jump(partition, offset, end)
+        # A batch may begin before the offset that was asked for.
+        read = {p: columns(p, batches).split(self.positions[p])[1] for p, batches in polled.items()}
         for partition, state in self._consumer._subscription.assignment.items():
             self.positions[partition] = state.position.offset  # `position()` can block
-        return dict(polled)
+        return read
 
     def span(self, partition: TopicPartition, start: int, end: int) -> Iterator[Records]:
-        """The committed records from `start` to before `end`. A list may be empty."""
+        """The committed records from `start` to before `end`. Some parts may be empty."""
         self.follow({})
         self.follow({partition: start})
         while self.positions[partition] < end:
             # The last offsets may be markers, which `poll` passes without returning.
-            records = self.poll(0.01, end).get(partition, [])
+            records = self.poll(0.01, end).get(partition) or columns(partition, [])
             if self.positions[partition] < start:  # the topic was replaced, and `end` is not in it
                 break
-            yield split(records, end)[0]
+            yield records.split(end)[0]
         self.follow({})
 
     def close(self) -> None:
@@ -123,10 +115,3 @@ class Ends:
 
     def close(self) -> None:
         self._consumer.close(timeout_ms=1000)
-
-
-class _CompactedRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
-    """Compaction leaves empty control batches behind, on which kafka-python raises."""
-
-    def _contains_abort_marker(self, batch: Any) -> bool:
-        return bool(batch.records_count and super()._contains_abort_marker(batch))

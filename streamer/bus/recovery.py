@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from kafka import TopicPartition
@@ -21,7 +20,8 @@ from streamer.bus.connection import partition_count
 from streamer.bus.context import Context
 from streamer.bus.intake import decode, keyed_by_series
 from streamer.bus.member import Member
-from streamer.bus.reader import Reader, Records, split
+from streamer.bus.reader import Reader
+from streamer.bus.records import Records
 from streamer.bus.router import Homes, Router, Source
 from streamer.bus.scorer import UNKEYED, Scorer
 from streamer.bus.state import Handover, Manifest, Stored, Tick, entries, unseal
@@ -114,20 +114,19 @@ class Recovery:
         firsts = self._offsets(inputs, OffsetSpec.EARLIEST)
         for source, end in self._offsets(inputs, OffsetSpec.LATEST, "read_committed").items():
             for start in {firsts[source], max(firsts[source], end - SAMPLE)}:
-                span = self._reader.span(source, start, min(start + SAMPLE, end))
-                records = list(chain.from_iterable(span))
-                if records and not keyed_by_series(decode(decoder, records).batch, records):
-                    return True
+                for records in self._reader.span(source, start, min(start + SAMPLE, end)):
+                    if records and not keyed_by_series(decode(decoder, records).batch, records):
+                        return True
         return False
 
     def _read(self, partition: TopicPartition, stored: Stored) -> Iterator[float]:
         start, end = self._bounds(partition)
         for records in self._reader.span(partition, start, end):
-            for record in records:
-                if record.value is None:
-                    stored.pop(record.key, None)
+            for key, value in zip(records.keys, records.values, strict=True):
+                if value is None:
+                    stored.pop(key or b"", None)
                 else:
-                    stored[record.key or b""] = record.value
+                    stored[key or b""] = value
             yield self._share(partition, start, end) / 2
 
     def _first_start(self, number: int, committed: dict[TopicPartition, int | None]) -> Scorer:
@@ -184,7 +183,8 @@ class Recovery:
         def feed(records: Records) -> None:
             if at.routed:
                 kinds = state.EVENTS, state.HISTORY
-                batch = unpack([record.value for record in records if record.key in kinds])
+                pairs = zip(records.keys, records.values, strict=True)
+                batch = unpack([value or b"" for key, value in pairs if key in kinds])
             else:
                 batch = decode(decoder, records).batch
             if len(batch):
@@ -192,8 +192,8 @@ class Recovery:
 
         span = self._reader.span(source, start, min(end, self._bounds(source)[1]))
         for records in span:
-            while ticks and records and ticks[0].offset <= records[-1].offset:
-                before, records = split(records, ticks[0].offset)
+            while ticks and records and ticks[0].offset <= records.offsets[-1]:
+                before, records = records.split(ticks[0].offset)
                 feed(before)
                 _repeat(detector, [ticks.popleft()])
             feed(records)

@@ -16,7 +16,7 @@ from streamer.bus import merge, state
 from streamer.bus.context import TICK_SECONDS, Context
 from streamer.bus.intake import dead_letters
 from streamer.bus.merge import Queue
-from streamer.bus.reader import OFFSET, Records
+from streamer.bus.records import Records
 from streamer.bus.state import record, seal
 from streamer.bus.transaction import Message, Transaction
 from streamer.events import Batch, Indices
@@ -77,7 +77,7 @@ class Router:
         return len(source.queue) + source.letter_load >= self.context.settings.route_buffer
 
     def take(
-        self, partition: TopicPartition, records: Records, end: int, into: Transaction
+        self, partition: TopicPartition, records: Records | None, end: int, into: Transaction
     ) -> None:
         source = self.sources[partition]
         source.position = end
@@ -85,13 +85,12 @@ class Router:
             self.stale = True
             decoded = self.context.intake.read(records)
             self.context.count(len(records), decoded, into)
-            offsets = np.fromiter(map(OFFSET, records), np.int64, len(records))
-            arrived = Queue.of(decoded.batch, offsets[decoded.batch.origins], time.time())
+            arrived = Queue.of(decoded.batch, records.offsets[decoded.batch.origins], time.time())
             source.queue = merge.join([source.queue, arrived])
             for place, letter in dead_letters(
                 self.context.topics, records, decoded.rejects
             ).items():
-                source.letters.append((records[place].offset, letter))
+                source.letters.append((int(records.offsets[place]), letter))
                 source.letter_load += _load(letter)
             self._send_letters(source, into)
 

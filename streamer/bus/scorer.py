@@ -7,6 +7,7 @@ its commands.
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
@@ -17,9 +18,9 @@ from kafka.partitioner import murmur2
 
 from streamer.bus import state
 from streamer.bus.context import TICK_SECONDS, Context
-from streamer.bus.intake import KEY, VALUE, dead_letters, keyed_by_series, routed_letters
+from streamer.bus.intake import dead_letters, keyed_by_series, routed_letters
 from streamer.bus.merge import fingerprints
-from streamer.bus.reader import Records, split
+from streamer.bus.records import Records
 from streamer.bus.state import Handover, Manifest, Tick, record, seal, unseal
 from streamer.bus.transaction import Message, Transaction
 from streamer.config.fields import fields
@@ -56,21 +57,25 @@ class Scorer:
         inbox = {self.inbox: self.at.routed_offset}
         return inbox if self.at.routed else inbox | {self.input: self.at.input_offset}
 
-    def take(self, source: TopicPartition, records: Records, end: int, into: Transaction) -> None:
+    def take(
+        self, source: TopicPartition, records: Records | None, end: int, into: Transaction
+    ) -> None:
         """Score the records, after which the source stands at `end`."""
+        if records:
+            self._taken += len(records.data)
+            self.stale = True
         if source == self.inbox:
-            for kind, run in groupby(records, KEY):
-                self._obey(kind, list(run), into)
+            for kind, run in _runs(records) if records else ():
+                self._obey(kind, run, into)
             self.at.routed_offset = end
         elif not self.at.routed:
-            for part, quiet in zip(split(records, self.at.history_end), (True, False), strict=True):
+            parts = records.split(self.at.history_end) if records else ()
+            for part, quiet in zip(parts, (True, False), strict=False):
                 if part and not self._score(part, quiet, into):
-                    self.at.input_offset = part[0].offset
+                    self.at.input_offset = int(part.offsets[0])
                     self.start_routing(UNKEYED, into)
                     return
             self.at.input_offset = end
-        self._taken += sum(map(len, filter(None, map(VALUE, records))))
-        self.stale |= bool(records)
 
     def finish(self, into: Transaction) -> None:
         """End the round. Time passes only for a partition that has nothing left to read."""
@@ -99,14 +104,14 @@ class Scorer:
 
     @property
     def due(self) -> bool:
-        """Small state is saved often, and large state once twice its size has come in."""
+        """Small state is saved often, and large state once three times its size has come in."""
         topics, age = self.context.topics, time.monotonic() - self._saved
         limit = min(self.context.settings.checkpoint_interval, topics.retention_seconds / 10)
         affordable = self.size * topics.partitions / IDLE_BYTES_PER_SECOND
         return self.stale and (
             age >= limit
             or self._taken >= topics.retention_bytes / 4
-            or (age >= SHORTEST_INTERVAL and (age >= affordable or self._taken >= 2 * self.size))
+            or (age >= SHORTEST_INTERVAL and (age >= affordable or self._taken >= 3 * self.size))
         )
 
     def checkpoint(self, into: Transaction) -> None:
@@ -140,20 +145,21 @@ class Scorer:
         context.count(len(records), decoded, into)
         return True
 
-    def _obey(self, kind: bytes, records: Records, into: Transaction) -> None:
+    def _obey(self, kind: bytes | None, records: Records, into: Transaction) -> None:
         if kind != state.FORGET and not self.at.routed:
             self._hand_over(into)
+        values = [value or b"" for value in records.values]
         if kind in (state.EVENTS, state.HISTORY):
-            batch = unpack(list(map(VALUE, records)))
+            batch = unpack(values)
             outcome = self.detector.feed(replace(batch, origins=None), quiet=kind == state.HISTORY)
             self._publish(outcome, into)
             into.messages += routed_letters(self.context.topics, records, batch, outcome.rejects)
         elif kind == state.TIME:
-            for each in records:
-                self._tick(each.offset + 1, unseal(each.value, float, kind), into)
+            for offset, value in zip(records.offsets.tolist(), values, strict=True):
+                self._tick(offset + 1, unseal(value, float, state.TIME), into)
         elif kind == state.FORGET:
-            for each in records:
-                outcome = self.detector.forget(unseal(each.value, str, kind))
+            for value in values:
+                outcome = self.detector.forget(unseal(value, str, state.FORGET))
                 self._publish(outcome, into)
                 if outcome.changed:
                     log.info("Partition %d has forgotten a series, as asked.", self.number)
@@ -198,6 +204,13 @@ class Scorer:
             self.context.admin.delete_records({self.inbox: offset})
         except KafkaError as error:
             log.warning("Cannot trim %s, which grows until that works: %s", self.inbox.topic, error)
+
+
+def _runs(records: Records) -> Iterator[tuple[bytes | None, Records]]:
+    """Of records with the same key."""
+    start = 0
+    for key, run in groupby(records.keys):
+        yield key, records[start : (start := start + len(list(run)))]
 
 
 def _tick_key(number: int) -> bytes:

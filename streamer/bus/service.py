@@ -12,6 +12,7 @@ from kafka import errors as kafka_errors
 from streamer.bus import connection
 from streamer.bus.connection import Unreachable
 from streamer.bus.member import new_name
+from streamer.bus.records import columns
 from streamer.bus.topics import prepare
 from streamer.bus.worker import Worker
 from streamer.config.settings import Settings
@@ -63,6 +64,7 @@ def stop_signal() -> threading.Event:
 def warm_up(settings: Settings) -> None:
     """Do the slow things now, since a worker that is in its group holds up the others."""
     Detector(settings).compile()
+    columns(None, [])
     # A poll makes thousands of tuples, each of which would bring the next collection nearer.
     gc.freeze()
     gc.set_threshold(200_000)

@@ -28,8 +28,8 @@ BACKLOG_INTERVALS = 5
 RESTORE_SECONDS = 0.2  # of each round
 SURVEY_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0
-LIVE = {"fetch_max_wait_ms": 50, "max_poll_records": 10_000}
-RESTORE = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 4 << 20}
+LIVE = {"fetch_max_wait_ms": 50, "fetch_max_bytes": 2 << 20, "max_partition_fetch_bytes": 1 << 19}
+RESTORE = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2 << 20}
 
 
 class Grown(KafkaError):  # type: ignore[misc]
@@ -128,9 +128,7 @@ class Worker:
             polled = reader.poll(deadline - time.monotonic())
             started = time.perf_counter()
             for source, task in sources.items():
-                task.take(
-                    source, polled.get(source, []), reader.positions[source], self._transaction
-                )
+                task.take(source, polled.get(source), reader.positions[source], self._transaction)
                 task.urgent |= source in reader.jumped
             reader.jumped.clear()
             if self.router:

@@ -126,7 +126,7 @@ def test_compaction_leaves_a_batch_that_cannot_be_read(site, opened, transaction
     eventually(trapped, 40)
     ((partition, end),) = site.offsets(topic).items()
     span = opened(Reader(site.settings, Metrics())).span(partition, 0, end)
-    assert {record.value for records in span for record in records} == {b"new"}
+    assert {value for records in span for value in records.values} == {b"new"}
 
 
 def test_an_evicted_member_escapes_fencing(site, opened, first, member, transactional):

@@ -219,12 +219,12 @@ def test_being_behind_is_no_silence(sites, monkeypatch, route):
     """The first series is heard, then a backlog takes far longer than its silence, then again."""
     site = sites(partitions=1)
     beat = [{"key": "beat", "timestamp": START + n / 100, "value": 1} for n in range(40)]
-    site.send([*beat[:20], *fleet(50, 100), *beat[20:]])
+    site.send([*beat[:20], *fleet(50, 100), *beat[20:]], None, "-Xbatch.num.messages=120")
     poll = connection.KafkaConsumer.poll
 
     def slowly(consumer, **options):
         time.sleep(0.1)
-        return poll(consumer, max_records=120, **options)
+        return poll(consumer, max_records=1, **options)
 
     monkeypatch.setattr(connection.KafkaConsumer, "poll", slowly)
     site.run(route=route, min_silence=0, route_buffer=100, publish="all")
@@ -245,7 +245,7 @@ def test_workers_that_join_during_a_restore_settle(site, monkeypatch):
             for _ in range(30 * (partition.topic == site.settings.state_topic and bool(records))):
                 restoring.set()
                 time.sleep(0.05)
-                yield []
+                yield records[:0]
 
     monkeypatch.setattr(Reader, "span", slowly)
     with contextlib.ExitStack() as stack:
