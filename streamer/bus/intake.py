@@ -25,10 +25,10 @@ def decode(decoder: Decoder, records: Records) -> Decoded:
     return decoder.decode(records.values, records.keys, records.times_ms.tolist())
 
 
-def keyed_by_series(batch: Batch, records: Records) -> bool:
+def keyed_by_series(batch: Batch, record_keys: list[bytes | None]) -> bool:
     """Whether each event came in a record that has its series' key for a key."""
     assert batch.origins is not None
-    return take(records.keys, batch.origins) == list(map(str.encode, batch.keys))
+    return take(record_keys, batch.origins) == list(map(str.encode, batch.keys))
 
 
 def dead_letters(topics: Topics, records: Records, rejects: Iterable[Reject]) -> dict[int, Message]:

@@ -115,7 +115,9 @@ class Recovery:
         for source, end in self._offsets(inputs, OffsetSpec.LATEST, "read_committed").items():
             for start in {firsts[source], max(firsts[source], end - SAMPLE)}:
                 for records in self._reader.span(source, start, min(start + SAMPLE, end)):
-                    if records and not keyed_by_series(decode(decoder, records).batch, records):
+                    if records and not keyed_by_series(
+                        decode(decoder, records).batch, records.keys
+                    ):
                         return True
         return False
 

@@ -136,7 +136,7 @@ class Scorer:
         """Does nothing, and returns False, if their series may be in other partitions too."""
         context = self.context
         decoded = context.intake.read(records)
-        if context.topics.checks_keys and not keyed_by_series(decoded.batch, records):
+        if context.topics.checks_keys and not keyed_by_series(decoded.batch, records.keys):
             return False
         outcome = self.detector.feed(decoded.batch, quiet=quiet)
         self._publish(outcome, into)
