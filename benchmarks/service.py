@@ -25,7 +25,7 @@ from tests.programs import eventually
 class Bench:
     def __init__(self, bootstrap, folder, scale):
         self.bootstrap, self.folder, self.scale = bootstrap, folder, scale
-        self.series, self.count = self.sized(10_000), self.sized(500_000)
+        self.series, self.count = self.sized(10_000), self.sized(1_000_000)
 
     def sized(self, count):
         return max(PARTITIONS, int(count * self.scale))
@@ -75,8 +75,8 @@ class Bench:
         storm = self.warm_rate(count // 2, spikes=0.1)
         table.add(f"{self.flagged:.0%} flagged, to quiet", storm, quiet, "events/s", ">= 0.5")
         with self.site("auto", self.series) as site:
-            everything = self.rate(site, count // 4, self.series, publish="all")
-            relay = count // 4 / bare_seconds(site, site.input, produce=True)
+            everything = self.rate(site, count // 8, self.series, publish="all")
+            relay = count // 8 / bare_seconds(site, site.input, produce=True)
         table.add(
             "publish all, to a consume-and-produce loop", everything, relay, "events/s", ">= 0.6"
         )
@@ -148,7 +148,7 @@ class Bench:
         for defect in ("no-checkpoints", "none"):
             with self.site("auto", series) as site:
                 program = (*rigged, defect)
-                rates[defect] = self.rate(site, 3 * self.count, series, program=program)
+                rates[defect] = self.rate(site, 4 * self.count, series, program=program)
         table.add("with checkpoints, to without", *reversed(rates.values()), "events/s", ">= 0.85")
         written = self.state_bytes / 1e6, self.input_bytes / 1e6
         table.add("written to the state topic, to input", *written, "MB", "< 1")

@@ -56,10 +56,13 @@ class Member:
             return set()
         self.owned = {partition.partition for partition in self._consumer.assignment()}
         self.generation = self._last = now
-        # In a generation that this worker missed, another may have had its partitions.
-        unbroken = last and now.member_id == last.member_id
-        unbroken = unbroken and now.generation_id - last.generation_id in (0, 1)
-        return before - self.owned if unbroken else before
+        skipped = last and now.generation_id - last.generation_id not in (0, 1)
+        if skipped or (last and now.member_id != last.member_id):
+            # Others may have had its partitions meanwhile. The client has claimed them all the
+            # same, which can leave one with no owner until the next rebalance.
+            self._consumer._coordinator.request_rejoin()
+            return before
+        return before - self.owned
 
     def committed(self, partition: TopicPartition) -> int | None:
         """Waits until no open transaction holds an offset for the partition."""

@@ -194,6 +194,7 @@ class Recovery:
 
         span = self._reader.span(source, start, min(end, self._bounds(source)[1]))
         for records in span:
+            scorer.taken += len(records.data)
             while ticks and records and ticks[0].offset <= records.offsets[-1]:
                 before, records = records.split(ticks[0].offset)
                 feed(before)

@@ -47,7 +47,7 @@ class Scorer:
         self.stale = False  # the last checkpoint is behind
         self.ticks = 0  # logged since then
         self.size = 0  # its bytes
-        self._taken = 0  # bytes read since then
+        self.taken = 0  # bytes read since then
         self._saved = time.monotonic()
         self._ticked = 0.0
         self._encode = encoder(context.settings)
@@ -62,7 +62,7 @@ class Scorer:
     ) -> None:
         """Score the records, after which the source stands at `end`."""
         if records:
-            self._taken += len(records.data)
+            self.taken += len(records.data)
             self.stale = True
         if source == self.inbox:
             for kind, run in _runs(records) if records else ():
@@ -110,8 +110,8 @@ class Scorer:
         affordable = self.size * topics.partitions / IDLE_BYTES_PER_SECOND
         return self.stale and (
             age >= limit
-            or self._taken >= topics.retention_bytes / 4
-            or (age >= SHORTEST_INTERVAL and (age >= affordable or self._taken >= 3 * self.size))
+            or self.taken >= topics.retention_bytes / 4
+            or (age >= SHORTEST_INTERVAL and (age >= affordable or self.taken >= 3 * self.size))
         )
 
     def checkpoint(self, into: Transaction) -> None:
@@ -130,7 +130,7 @@ class Scorer:
         if self.at.routed_offset:
             into.afterwards.append(partial(self._purge, self.at.routed_offset))
         self.urgent = self.stale = False
-        self.ticks, self._taken, self._saved = 0, 0, time.monotonic()
+        self.ticks, self.taken, self._saved = 0, 0, time.monotonic()
 
     def _score(self, records: Records, quiet: bool, into: Transaction) -> bool:
         """Does nothing, and returns False, if their series may be in other partitions too."""

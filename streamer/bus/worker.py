@@ -204,8 +204,7 @@ class Worker:
             )
         except KafkaError:
             return
-        for number in range(len(self.router.sources) if self.router else count, count):
-            assert self.router
+        while self.router and (number := len(self.router.sources)) < count:
             log.info("Partition %d of %s is new, and is routed.", number, settings.input_topic)
             self.router.sources[topics.input(number)] = self._recovery.source(number)
         direct = [scorer for scorer in self.scorers.values() if not scorer.at.routed]

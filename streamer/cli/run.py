@@ -1,6 +1,8 @@
 """streamer run"""
 
 import argparse
+import os
+import signal
 
 from streamer.config.detector import DetectorSettings
 from streamer.config.input import InputSettings
@@ -21,6 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     settings = load(Settings, arguments)
+    # Until work begins there is nothing to save, and compiling cannot be interrupted otherwise.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
     from streamer.bus.service import check, serve, stop_signal, warm_up
     from streamer.bus.workers import supervise
@@ -29,11 +33,10 @@ def main(arguments: argparse.Namespace) -> None:
 
     check(settings)
     with Monitor(settings) as monitor:
+        monitor.watch(metrics := Metrics())  # healthy while it compiles
         warm_up(settings)
         stop = stop_signal()
         if settings.workers > 1:
             supervise(settings, monitor, stop)
         else:
-            metrics = Metrics()
-            monitor.watch(metrics)
             serve(settings, metrics, stop)

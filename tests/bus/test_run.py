@@ -76,6 +76,7 @@ def test_every_codec_and_encoding_is_read(sites):
 def test_bad_records_become_dead_letters_and_touch_no_model(sites, route):
     site, events = sites(partitions=1), fleet(1, 100)
     bad = [b"\xc1 no", b'[{"key": "s0", "value": "NaN"}, {"key": "s0"}]', b"[" * 999]
+    bad.append(b'{"key": "\\ud800", "value": 1, "lenient": NaN}')
     outside = {"key": "s0", "timestamp": START, "value": -1}
     site.send(events[:50])
     send_raw(site, [*bad, json.dumps(outside).encode()], headers=[("trace", b"7")])
