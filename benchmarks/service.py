@@ -158,11 +158,11 @@ class Bench:
                 # The same series in each partition, since warming them takes the longest.
                 load.store(site, [load.warmed(model, series, points, 0)] * PARTITIONS)
                 load.warmed.cache_clear()
+                bare = bare_seconds(site, site.settings.state_topic, **RESTORE)
                 with service(site, model=model):
                     ours = sum(
                         map(float, re.findall(r"series in ([\d.]+) s", site.log.read_text()))
                     )
-                bare = bare_seconds(site, site.settings.state_topic, **RESTORE)
             name = f"restoring {series:,} series ({model}, {points} points), to a bare read"
             table.add(name, ours, bare, "s", "<= 2")
 
