@@ -122,6 +122,10 @@ def main() -> None:
         verdict = "met" if found == expected > 0 else "MISSED"
         print(f"| {measure} | {found:,.0f} | {expected:,} | {verdict} |")
     print(f"\nAgainst one file, {len(served) - equal(whole):,} alerts differ in any field.")
+    differing = [pair for pair in zip(served, parted, strict=False) if pair[0] != pair[1]]
+    for ours, theirs in differing[:10]:
+        fields = {name: (ours[name], theirs[name]) for name in ours if ours[name] != theirs[name]}
+        print(f"{ours['key']} at {ours['timestamp']}, service and score: {fields}")
     sys.exit(not all(found == expected > 0 for _, found, expected in rows))
 
 
