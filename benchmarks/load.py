@@ -65,7 +65,7 @@ def send(site, series, payloads, keyed=True, packed=1):
 def warmed(model, series, points, partition):
     """A snapshot of one partition's share of the series, with so many points in each."""
     detector, random = (
-        Detector(model=model, partitions=PARTITIONS),
+        Detector(model=model, window=WINDOW, partitions=PARTITIONS),
         np.random.default_rng(partition),
     )
     keys = [f"s{number}" for number in range(partition, series, PARTITIONS)]
@@ -91,9 +91,8 @@ def store(site, snapshots):
 @contextlib.contextmanager
 def service(site, **settings):
     """A ready `streamer run` on one core."""
-    with site.process(
-        **{"model": "auto", "route_lateness": 1, "session_timeout": 200} | settings
-    ) as process:
+    defaults = {"model": "auto", "window": WINDOW, "route_lateness": 1, "session_timeout": 200}
+    with site.process(**defaults | settings) as process:
         os.sched_setaffinity(process.pid, CORE)  # its threads inherit that
         eventually(lambda: ready(process), 900)
         yield process

@@ -60,7 +60,7 @@ class Bench:
 
     def throughput(self):
         count = self.count
-        table = Table(f"run: {self.series:,} series with full windows")
+        table = Table(f"run: {self.series:,} series with full windows of {WINDOW:,}")
         with self.site("auto", self.series) as site:
             quiet = self.rate(site, count, self.series)
             poll = count / min(bare_seconds(site, site.input) for _ in range(2))
