@@ -7,6 +7,7 @@ series' wrong clock nor the time that the service spent behind is ever taken for
 import math
 
 from streamer.detector.buckets import own_time
+from streamer.detector.state import OPEN_BUCKETS
 from streamer.events import Record, Records
 from streamer.jit import entry, kernel
 
@@ -38,7 +39,8 @@ def _verdict(series: Record, policy: Record, fleet: Record, time: float) -> int:
         return NOTICED
     waited = time - series.noticed_at
     if waited > max(policy.retire_after, RETIRED * series.longest):
-        return RETIRES
+        # However late this tick is, what has been counted is scored first.
+        return CLOSES if policy.bucket and _has_counts(series) else RETIRES
     verdict = 0
     # Counted series are noticed at once, and the others when they have missed a beat.
     wait = (policy.silence or 5.0) * series.interval - (0.0 if policy.bucket else overdue)
@@ -58,6 +60,14 @@ def _verdict(series: Record, policy: Record, fleet: Record, time: float) -> int:
         if waited > policy.bucket if series.holding else ended > series.cursor:
             verdict |= CLOSES
     return verdict
+
+
+@kernel
+def _has_counts(series: Record) -> bool:
+    counted = 0
+    for index in range(OPEN_BUCKETS):
+        counted += series.counts[index]
+    return bool(counted)
 
 
 @kernel

@@ -121,3 +121,11 @@ def test_process_gives_an_event_the_most_unusual_bucket_that_it_closes():
     scores = Detector(model="poisson", bucket=60).process("a", times)
     assert len(scores) == len(times) and not scores.rejected.any()
     assert np.flatnonzero(scores.flagged).tolist() == [4100] and scores.direction[4100] == 1
+
+
+def test_a_late_tick_scores_open_buckets_before_it_retires_the_series():
+    detector = Detector(model="normal", bucket=1, retire_after=1, publish="all")
+    detector.process(["burst"] * 12, [1e9 + second for second in range(12)])
+    alerts = [alert for wait in (0, 40, 41) for alert in detector.tick(2e9 + wait).alerts]
+    assert sum(alert.value for alert in alerts if alert.kind == "event") == 2
+    assert not detector.keys()
