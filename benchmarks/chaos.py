@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["keyed", "unkeyed"])
     parser.add_argument(
         "--defect",
-        choices=["none", "separate-offsets", "no-fence", "no-replay"],
+        choices=["none", "no-fence", "no-replay"],
         default="none",
         help="Break the guarantee on purpose, to see the run fail.",
     )

@@ -38,7 +38,7 @@ def forget(settings: ServiceSettings, keys: Sequence[str], seconds: float) -> bo
                 done = admin.list_group_offsets(group)[group]
                 if all(inbox in done and done[inbox].offset > last[inbox] for inbox in last):
                     return True
-                if time.monotonic() >= deadline:
+                if not time.monotonic() < deadline:
                     return False
                 time.sleep(0.1)
     except KafkaError as error:

@@ -110,7 +110,7 @@ class Chaos:
             return len(tally.silent) >= self.briefs and len(tally.last_buckets) >= self.briefs
 
         with contextlib.suppress(AssertionError):  # then they differ
-            eventually(timers_have_fired, 60 if self.defect == "none" else 0)
+            eventually(timers_have_fired, 60)
         return tally
 
     def join(self):

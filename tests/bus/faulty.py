@@ -17,6 +17,8 @@ from streamer.detector import snapshots
 
 
 def rig(order, defect):
+    alerts = False  # in this transaction: a fault in one without any would show little
+
     def strike(step, first=lambda: None):
         words = order.read_text().split() if order.exists() else []
         if words[1:] == [step]:
@@ -31,25 +33,30 @@ def rig(order, defect):
     )
 
     def rigged_begin(producer):
-        strike("scored")
+        nonlocal alerts
+        alerts = False
         begin(producer)
 
     def rigged_send(producer, topic, value, key, *rest):
+        nonlocal alerts
+        if topic.endswith(".out") and not alerts:
+            alerts = True
+            strike("scored")
         if key == state.MANIFEST:  # its chunks are in the log by then
             strike("checkpoint", producer.flush)
         return send(producer, topic, value, key, *rest)
 
     def rigged_add_offsets(producer, offsets, generation):
-        if defect == "separate-offsets":
-            commit(producer)
-            begin(producer)
-        strike("written")
+        if alerts:
+            strike("written")
         add_offsets(producer, offsets, generation.group_id if defect == "no-fence" else generation)
 
     def rigged_commit(producer):
-        strike("offsets")
+        if alerts:
+            strike("offsets")
         commit(producer)
-        strike("committed")
+        if alerts:
+            strike("committed")
 
     def rigged_load(*snapshot):
         strike("restore")

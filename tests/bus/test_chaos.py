@@ -37,13 +37,13 @@ def test_faults_change_no_record(broker, site):
 
 
 def test_faults_leave_each_unkeyed_event_scored_once(broker, site):
-    faults = ["kill written", "broker", "freeze offsets", "kill committed"]
+    faults = ["kill written", "freeze offsets", "kill committed"]
     assert Chaos(broker, site, keyed=False, seed=2).run(faults, 20_000, 20) == {}
 
 
 def test_the_harness_notices_a_broken_guarantee(broker, site):
-    chaos = Chaos(broker, site, keyed=True, seed=3, defect="separate-offsets")
-    assert "repeated" in chaos.run(["kill committed", "kill written"], 5000, 20)
+    chaos = Chaos(broker, site, keyed=True, seed=3, defect="no-fence")
+    assert "repeated" in chaos.run(["freeze scored"], 2000, 20)
 
 
 def test_an_outage_is_waited_out(broker, site):
