@@ -14,22 +14,26 @@ from numba.core import event, types
 from numba.extending import overload_method
 from platformdirs import user_cache_path
 
+from streamer.linking import Loop, Part
+
 Function = TypeVar("Function", bound=Callable[..., Any])
+SHAPING = ("events.py", "jit.py", "linking.py")  # files that shape kernels, and hold none
 Class = TypeVar("Class", bound=type)
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than most
 # of them do. Division by zero gives infinity, as in NumPy.
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+PART = OPTIONS | {"pipeline_class": Part}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call. From Python it runs as it is written."""
-    return cast(Function, numba.extending.register_jitable(**OPTIONS)(function))
+    return cast(Function, numba.extending.register_jitable(**PART)(function))
 
 
 def vectorised(function: Function) -> Function:
     """A kernel whose sums may be reordered into SIMD lanes. NaN and infinity stay intact."""
-    options = OPTIONS | {"fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+    options = PART | {"fastmath": {"reassoc", "contract", "nsz", "arcp"}}
     return cast(Function, numba.extending.register_jitable(**options)(function))
 
 
@@ -37,7 +41,7 @@ def entry(function: Function) -> Function:
     """Compile a loop that Python calls, and keep the machine code on disk."""
     shared, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
     try:
-        return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
+        return cast(Function, numba.njit(cache=True, pipeline_class=Loop, **OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = shared
 
@@ -56,7 +60,7 @@ def _register(name: str, method: Callable[..., Any]) -> None:
         return getattr(self.instance_class, name, None)
 
     choose.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, jit_options=OPTIONS)(choose)
+    overload_method(types.BaseNamedTuple, name, jit_options=PART)(choose)
 
 
 @cache
@@ -65,7 +69,9 @@ def _cache_folder() -> Path:
     package = Path(__file__).parent
     sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
     kernels = [source for source in sources if b"streamer.jit" in source]
-    digest = hashlib.sha256(b"".join([*kernels, (package / "events.py").read_bytes()]))
+    digest = hashlib.sha256(
+        b"".join([*kernels, *((package / name).read_bytes() for name in SHAPING)])
+    )
     root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("streamer")
     return Path(root, digest.hexdigest()[:16])
 

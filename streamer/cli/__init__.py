@@ -1,6 +1,8 @@
 """The command line. Each command is a module with `configure(parser)` and `main(arguments)`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -36,6 +38,9 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
     logging.getLogger("streamer").setLevel(logging.INFO)
+    # Searching numba's many objects for cycles would take a third of a small file's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         module.main(arguments)
     except StreamerError as error:

@@ -1,8 +1,6 @@
 """`streamer score`: the service's engine, on files or a pipe."""
 
 import argparse
-import atexit
-import gc
 import logging
 import sys
 import time
@@ -51,9 +49,6 @@ def main(arguments: argparse.Namespace) -> None:
     paths: list[Path] = arguments.files
     if arguments.compare and not arguments.report:
         raise StreamerError("--compare shows models in a report. Add --report FILE.")
-    # Searching numba's many objects for cycles would take a third of a small file's time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
     from streamer.detector import Detector
     from streamer.formats.files import names
