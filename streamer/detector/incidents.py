@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from streamer.events import Record, Resolution
+from streamer.events import Floats, Record, Resolution
 from streamer.jit import kernel
+from streamer.models.transforms import inverse
 
 CALM = 16  # events without a flag that end an incident
 RECENT = 32  # values that a new baseline starts from
@@ -48,12 +49,15 @@ def has_shifted(track: Record, strange: bool) -> bool:
 
 
 @kernel
-def follow(track: Record, time: float, shifted: bool, out: Record) -> None:
+def follow(track: Record, time: float, shifted: bool, power: float, out: Record) -> None:
     """Open, extend or resolve the series' incident."""
     if out.flagged and not track.incident:
         out.opens = True
         track.incident, track.incident_time = track.count, time
-        track.incident_p, track.old_level = 1.0, out.expected
+        track.incident_p, track.old_level = (
+            1.0,
+            inverse(_median(track.recent[: track.count]), power),
+        )
     if not track.incident:
         return
     track.calm = 0 if out.flagged else track.calm + 1
@@ -63,5 +67,19 @@ def follow(track: Record, time: float, shifted: bool, out: Record) -> None:
     out.incident_p = track.incident_p
     if shifted or track.calm >= CALM:
         out.resolves = Resolution.REBASELINED.value if shifted else Resolution.RECOVERED.value
-        out.old_level = track.old_level if shifted else math.nan
         track.incident = 0
+    if shifted:
+        out.old_level, out.new_level = track.old_level, inverse(_median(track.recent[:]), power)
+
+
+@kernel
+def _median(values: Floats) -> float:
+    """The least value that half of them do not exceed. They are too few to be worth sorting."""
+    median = math.inf
+    for value in values:
+        below = 0
+        for other in values:
+            below += other <= value
+        if 2 * below >= len(values):
+            median = min(median, value)
+    return median

@@ -60,8 +60,7 @@ def score_events(
         if shifted:
             _oldest_first(track.recent, track.count % RECENT)
             model.rebaseline(row, track.recent[:])
-            out.new_level = inverse(_mean(track.recent), rule.power)
-        follow(track, times[index], shifted, out)
+        follow(track, times[index], shifted, rule.power, out)
 
 
 @kernel
@@ -106,14 +105,6 @@ def _oldest_first(ring: Floats, oldest: int) -> None:
         for index in range(len(ring) - 1):
             ring[index] = ring[index + 1]
         ring[len(ring) - 1] = first
-
-
-@kernel
-def _mean(values: Floats) -> float:
-    total = 0.0
-    for value in values:
-        total += value
-    return total / len(values)
 
 
 @entry

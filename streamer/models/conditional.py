@@ -59,9 +59,6 @@ class Conditional(NamedTuple):
     bench: Bench
     state: Records
     window: Floats  # of residuals
-    spreads: Records
-    tails: Records
-    peaks: Floats
     axes: Axes
     local: Records
     overall: Records  # the spread of the values themselves
@@ -73,7 +70,8 @@ class Conditional(NamedTuple):
         return True
 
     def judge(self, row: int, event: Event, side: int, out: Record) -> None:
-        judge_value(self, row, _residual(self, row, event), side, out)
+        residual = _residual(self, row, event)
+        judge_value(self.state[row], self.window[row], self.bench, residual, side, out)
         if self.state[row].size < 2:  # no event has had neighbours yet
             out.p_value = 1.0
 
@@ -84,7 +82,8 @@ class Conditional(NamedTuple):
         kernel_weights(columns[1:], size, event.features, widths[1:], periods[1:], weights)
         expected = mode(columns[0][:size], weights, widths[0], STARTS)
         residual, likeliest = _standard(local, event.value), _standard(local, expected)
-        describe_bounds(self, row, residual, likeliest, side, level, out)
+        out.expected = likeliest
+        describe_bounds(self.state[row], self.window[row], self.bench, residual, side, level, out)
         out.expected = expected
         out.lower = max(local.centre + local.scale * out.lower, -1e300)
         out.upper = min(local.centre + local.scale * out.upper, 1e300)
@@ -99,7 +98,7 @@ class Conditional(NamedTuple):
             local.offset += (event.value - local.centre - local.offset) / 8
             local.located = False
             if local.support >= SUPPORTED:
-                learn_value(self, row, residual, outlier, 0.0)
+                learn_value(self.state[row], self.window[row], self.bench, residual, outlier)
             if outlier:
                 return
             error = abs(event.value - local.centre) / math.sqrt(1 + 1 / max(local.support, 1.0))
@@ -200,10 +199,11 @@ def create(settings: ModelSettings, periods: tuple[float, ...]) -> Conditional:
     axes = 1 + len(periods)
     return Conditional(
         kde.bench(settings, CAUTION),
-        *kde.arrays(settings),
+        np.zeros(0, kde.STATE),
+        np.zeros((0, settings.window)),
         Axes(np.array([0.0, *periods]), np.empty(axes)),
         np.zeros(0, LOCAL),
-        np.zeros(0, SPREAD),
+        np.zeros(0, np.dtype(SPREAD)),
         np.zeros((0, axes)),
         np.zeros((0, axes, settings.window)),
         np.zeros((0, settings.window), np.float64),

@@ -1,6 +1,6 @@
 """`kde`: a kernel density over the window, with fitted tails and a test for its valleys."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,17 @@ from streamer.events import MODELS, VIEWS, Floats, Record, Records
 from streamer.jit import kernel, methods
 from streamer.models.base import Event, differs
 from streamer.models.density import SAMPLE, STARTS, fill, joint_density, mode, value_width
-from streamer.models.spread import SPREAD, Caution, deviations, fit_tail, track
-from streamer.models.tails import TAIL, Fit, add, exceeds, quantile, survival
+from streamer.models.spread import (
+    SPREAD,
+    Caution,
+    add_to_tails,
+    deviations,
+    fit_tail,
+    outward,
+    restart,
+    track,
+)
+from streamer.models.tails import exceeds, quantile, survival, tail_layout, tempered, untempered
 from streamer.models.valleys import fit_edge, locate, valley_p
 from streamer.models.window import (
     WINDOW,
@@ -25,12 +34,12 @@ from streamer.models.window import (
 
 KDE, VALUE, VALLEY = MODELS.index("kde"), VIEWS.index("value"), VIEWS.index("valley")
 VALLEY_SHARE = 0.1  # of the level; the tails have the rest
-PEAKS = 64
-FEW = 3
 GENERATION = 4  # windows: the tails remember this many, to twice as many
+FEW = 3  # departures from a constant that are still news
 CAUTION = Caution(heaviest=0.9, doubt=2.0, censored=0.15, cluster=0.5, drift=2.0)
 
-KERNELS = [*WINDOW, ("width", "f8"), ("stale", "i8")]  # `stale`: points since the width was chosen
+WIDTH = [("width", "f8"), ("stale", "i8")]  # `stale`: points since the width was chosen
+STATE = np.dtype([*WINDOW, *WIDTH, *SPREAD, ("tails", tail_layout(64), 2)], align=True)
 
 
 class Bench(NamedTuple):
@@ -41,23 +50,6 @@ class Bench(NamedTuple):
     scratch: Floats
 
 
-class Unconditional(Protocol):
-    """The arrays that judge one number, be it a value or its residual."""
-
-    @property
-    def bench(self) -> Bench: ...
-    @property
-    def state(self) -> Records: ...
-    @property
-    def window(self) -> Floats: ...
-    @property
-    def spreads(self) -> Records: ...
-    @property
-    def tails(self) -> Records: ...
-    @property
-    def peaks(self) -> Floats: ...
-
-
 @methods
 class Kde(NamedTuple):
     """The score is the distance from the mean, in mean deviations."""
@@ -65,186 +57,154 @@ class Kde(NamedTuple):
     bench: Bench
     state: Records
     window: Floats
-    spreads: Records
-    tails: Records  # [row, up or down]
-    peaks: Floats
 
     def accepts(self, value: float) -> bool:
         return True
 
     def judge(self, row: int, event: Event, side: int, out: Record) -> None:
-        judge_value(self, row, event.value, side, out)
+        judge_value(self.state[row], self.window[row], self.bench, event.value, side, out)
 
     def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
-        state, scratch = self.state[row], self.bench.scratch
-        describe_mode(state, self.window[row], scratch, out)
-        describe_bounds(self, row, event.value, out.expected, side, level, out)
-        describe_density(state, self.window[row : row + 1], event.value, scratch, out)
+        state, ring, scratch = self.state[row], self.window[row], self.bench.scratch
+        out.expected = likeliest(state, ring, scratch)
+        out.density = density_at(state, self.window[row : row + 1], event.value, scratch)
+        describe_bounds(state, ring, self.bench, event.value, side, level, out)
 
     def learn(self, row: int, event: Event, outlier: bool) -> None:
-        learn_value(self, row, event.value, outlier, self.bench.bandwidth)
+        learn_value(self.state[row], self.window[row], self.bench, event.value, outlier)
 
     def rebaseline(self, row: int, recent: Floats) -> None:
         empty(self.state[row])
-        self.spreads[row].count = 0.0
-        for which in range(2):
-            forget(self.tails[row, which])
+        restart(self.state[row])
         for value in recent:
-            learn_value(self, row, value, False, self.bench.bandwidth)
+            learn_value(self.state[row], self.window[row], self.bench, value, False)
 
     def points(self, row: int, into: Floats) -> int:
         return copy_points(self.state[row], self.window[row], into)
 
 
 @kernel
-def judge_value(model: Unconditional, row: int, value: float, side: int, out: Record) -> None:
+def judge_value(
+    state: Record, ring: Floats, bench: Bench, value: float, side: int, out: Record
+) -> None:
     """Bonferroni across the upper tail, the lower tail and the valleys."""
-    state, spread, tails = model.state[row], model.spreads[row], model.tails[row]
     out.model, out.view = KDE, VALUE
-    if is_constant(state, model.tails[row], model.peaks[row]):
+    if is_constant(state, state.tails):
         judge_flat(state, value, side, out)
         return
-    out.score, out.direction = deviations(spread, value), sign(value - spread.mean)
+    out.score, out.direction = deviations(state, value), sign(value - state.mean)
     for which in range(2):
-        outward = 1 - 2 * which
-        if exceeds(tails[which], outward * value):
-            chance = survival(_fit(model, row, outward), outward * value)
-            out.p_value = min(1.0, chance / _share(side)) if side * outward >= 0 else 1.0
-            out.direction = outward
+        tail, way = state.tails[which], outward(which)
+        if exceeds(tail, way * value):
+            chance = survival(fit_tail(state, tail, way, bench.caution), way * value)
+            out.p_value = tempered(min(1.0, chance / _share(side))) if side * way >= 0 else 1.0
+            out.direction = way
             return
-    points = model.window[row][: state.size]
-    higher, lower, near = locate(points, value, state.width)
+    higher, lower, near = locate(ring[: state.size], value, state.width)
     rank = higher if side > 0 else lower if side < 0 else min(higher, lower)
-    out.p_value = min(1.0, max(rank, tails[0].kept / tails[0].events[0]) / _share(side))
+    out.p_value = min(1.0, max(rank, state.tails[0].kept / state.tails[0].events[0]) / _share(side))
     if not near:
-        chance = valley_p(points, value, state.width, model.bench.scratch) / VALLEY_SHARE
-        if chance < out.p_value:
-            out.p_value, out.view = chance, VALLEY
+        judge_valley(state, ring, bench.scratch, value, VALLEY_SHARE, out)
+
+
+@kernel
+def judge_valley(
+    state: Record, ring: Floats, scratch: Floats, value: float, share: float, out: Record
+) -> None:
+    """A valley's score is the distance to the nearest point, in bandwidths."""
+    chance, distance = valley_p(ring[: state.size], value, state.width, scratch)
+    if chance / share < out.p_value:
+        out.p_value, out.view, out.score = chance / share, VALLEY, distance / state.width
 
 
 @kernel
 def describe_bounds(
-    model: Unconditional,
-    row: int,
-    value: float,
-    expected: float,
-    side: int,
-    level: float,
-    out: Record,
+    state: Record, ring: Floats, bench: Bench, value: float, side: int, level: float, out: Record
 ) -> None:
-    state = model.state[row]
-    if is_constant(state, model.tails[row], model.peaks[row]):
+    """Set `lower` and `upper` around `expected`."""
+    if is_constant(state, state.tails):
         describe_flat(state, out)
         return
-    out.upper = quantile(_fit(model, row, 1), level * _share(side))
-    out.lower = -quantile(_fit(model, row, -1), level * _share(side))
+    for which in range(2):
+        way = outward(which)
+        fit = fit_tail(state, state.tails[which], way, bench.caution)
+        set_bound(way, way * quantile(fit, untempered(level) * _share(side)), out)
     if out["view"] == VALLEY and out.p_value < level:
-        points = model.window[row][: state.size]
-        describe_valley(
-            points, state.width, value, expected, level * VALLEY_SHARE, model.bench, out
-        )
-    enclose(value, expected, level, out)
-
-
-@kernel
-def enclose(value: float, expected: float, level: float, out: Record) -> None:
-    """Keep the mode within the bounds, and a value flagged by its rank alone outside them."""
-    if out.p_value < level and out.lower <= value <= out.upper:
-        out.direction = sign(value - expected)
-        if value > expected:
-            out.upper = np.nextafter(value, expected)
-        else:
-            out.lower = np.nextafter(value, expected)
-    out.lower, out.upper = min(out.lower, expected), max(out.upper, expected)
+        describe_valley(state, ring, bench.scratch, value, level * VALLEY_SHARE, out)
+    enclose(value, level, out)
 
 
 @kernel
 def describe_valley(
-    points: Floats,
-    width: float,
-    value: float,
-    expected: float,
-    level: float,
-    bench: Bench,
-    out: Record,
+    state: Record, ring: Floats, scratch: Floats, value: float, level: float, out: Record
 ) -> None:
     """On the value's side of the mode, flagging starts where its valley does."""
-    out.direction = outward = sign(value - expected)
-    edge = outward * quantile(fit_edge(points, value, outward, width, bench.scratch), level)
-    if outward > 0:
-        out.upper = edge
-    else:
-        out.lower = edge
+    out.direction = way = sign(value - out.expected)
+    fit = fit_edge(ring[: state.size], value, way, state.width, scratch)
+    set_bound(way, way * quantile(fit, level), out)
 
 
 @kernel
-def describe_mode(state: Record, ring: Floats, scratch: Floats, out: Record) -> None:
+def enclose(value: float, level: float, out: Record) -> None:
+    """Keep the mode within the bounds, and a value flagged by its rank alone outside them."""
+    if out.p_value < level and out.lower <= value <= out.upper:
+        out.direction = way = sign(value - out.expected)
+        set_bound(way, np.nextafter(value, out.expected), out)
+    out.lower, out.upper = min(out.lower, out.expected), max(out.upper, out.expected)
+
+
+@kernel
+def set_bound(way: int, bound: float, out: Record) -> None:
+    if way > 0:
+        out.upper = bound
+    else:
+        out.lower = bound
+
+
+@kernel
+def likeliest(state: Record, ring: Floats, scratch: Floats) -> float:
     weights = scratch[: state.size]
     fill(weights, 1.0)
-    out.expected = mode(ring[: state.size], weights, state.width, STARTS)
+    return mode(ring[: state.size], weights, state.width, STARTS)
 
 
 @kernel
-def describe_density(
-    state: Record, columns: Floats, value: float, scratch: Floats, out: Record
-) -> None:
+def density_at(state: Record, columns: Floats, value: float, scratch: Floats) -> float:
     query = scratch[-3:]
     query[0], query[1], query[2] = value, state.width, 0.0
-    out.density = joint_density(columns, state.size, query[:1], query[1:2], query[2:], scratch)
+    return joint_density(columns, state.size, query[:1], query[1:2], query[2:], scratch)
 
 
 @kernel
-def learn_value(
-    model: Unconditional, row: int, value: float, outlier: bool, bandwidth: float
-) -> None:
+def learn_value(state: Record, ring: Floats, bench: Bench, value: float, outlier: bool) -> None:
     """The tails hear of outliers too. They censor a few, and accept those that keep coming."""
-    ring = model.window[row]
     if not outlier:
-        add_point(model.state[row], ring, value, bandwidth, model.bench.scratch)
-        track(model.spreads[row], value, float(GENERATION * len(ring)))
-    for which in range(2):
-        outward = 1 - 2 * which
-        add(
-            model.tails[row, which],
-            model.peaks[row, which],
-            outward * value,
-            GENERATION * len(ring),
-        )
+        push(state, ring, value)
+        renew_width(state, ring, bench)
+        track(state, value, float(GENERATION * len(ring)))
+    add_to_tails(state, value, GENERATION * len(ring), 1)
 
 
 @kernel
-def add_point(state: Record, ring: Floats, value: float, bandwidth: float, scratch: Floats) -> None:
-    """The width is chosen anew each time that a third of the window is new."""
-    push(state, ring, value)
+def renew_width(state: Record, ring: Floats, bench: Bench) -> None:
+    """Choose the width anew each time that a third of the window is new."""
     state.stale += 1
     if 3 * state.stale >= state.size:
-        state.width = bandwidth if bandwidth > 0 else value_width(ring[: state.size], scratch)
+        fixed = bench.bandwidth
+        state.width = fixed if fixed > 0 else value_width(ring[: state.size], bench.scratch)
         state.stale = 0
 
 
 @kernel
-def is_constant(state: Record, tails: Records, peaks: Floats) -> bool:
+def is_constant(state: Record, tails: Records) -> bool:
     """Whether the window is flat, and has been left too seldom for the tails to know a scale."""
     if not is_flat(state):
         return False
     for which in range(2):
-        if tails[which].sizes[0] > FEW and differs(abs(peaks[which, 0, FEW]), abs(state.constant)):
+        tail = tails[which]
+        if tail.sizes[0] > FEW and differs(outward(which) * tail.peaks[0, FEW], state.constant):
             return False
     return True
-
-
-@kernel
-def forget(tail: Record) -> None:
-    tail.excursion = tail.offered = tail.kept = tail.cluster = 0
-    for which in range(2):
-        tail.events[which] = tail.sizes[which] = 0
-
-
-@kernel
-def _fit(model: Unconditional, row: int, outward: int) -> Fit:
-    which = int(outward < 0)
-    tail, peaks = model.tails[row, which], model.peaks[row, which]
-    return fit_tail(model.spreads[row], tail, peaks, outward, model.bench.caution)
 
 
 @kernel
@@ -256,16 +216,5 @@ def bench(settings: ModelSettings, caution: Caution) -> Bench:
     return Bench(settings.bandwidth or 0.0, caution, np.empty(max(settings.window, SAMPLE) + 3))
 
 
-def arrays(settings: ModelSettings) -> tuple[Records, Floats, Records, Records, Floats]:
-    """Those of `Unconditional`, with no rows."""
-    return (
-        np.zeros(0, np.dtype(KERNELS, align=True)),
-        np.zeros((0, settings.window)),
-        np.zeros(0, SPREAD),
-        np.zeros((0, 2), TAIL),
-        np.zeros((0, 2, 2, PEAKS + 1)),
-    )
-
-
 def create(settings: ModelSettings) -> Kde:
-    return Kde(bench(settings, CAUTION), *arrays(settings))
+    return Kde(bench(settings, CAUTION), np.zeros(0, STATE), np.zeros((0, settings.window)))

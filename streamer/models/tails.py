@@ -21,23 +21,29 @@ from streamer.models.base import DUST
 
 SHARE = 0.25  # of a short history that counts as its tail
 LONGEST_EXCURSION = 64
+TRUSTED, TEMPER = 4e-5, 0.55
 
-# The peaks are two descending lists: [0] covers the last one to two generations, and [1] the
-# current one, which takes over when it is complete.
-TAIL = np.dtype(
-    [
+
+def tail_layout(peaks: int) -> np.dtype[np.void]:
+    """`sizes`, `events` and `peaks` have an entry for each of two descending lists.
+
+    [0] covers the last one to two generations. [1] covers the current one, and takes over when
+    that is complete.
+    """
+    fields = [
         ("threshold", "f8"),
         ("admission", "f8"),  # the least value that could enter a full list
-        ("peak", "f8"),  # of the excursion under way
+        ("peak", "f8"),  # of the excursion under way,
+        ("excursion", "i2"),  # its events so far,
+        ("lull", "i2"),  # and those since the last one above the threshold
         ("cluster", "f4"),  # the usual length of an excursion, less 1
-        ("excursion", "i4"),
-        ("events", "i4", 2),
+        ("offered", "i2"),  # candidates, counted until the list is in full use
+        ("kept", "i2"),  # peaks that come before the threshold; 0 until there is one
         ("sizes", "i2", 2),
-        ("offered", "i2"),  # values that were candidates, counted until the list is in full use
-        ("kept", "i2"),  # peaks that the threshold leaves above it; 0 until there is a threshold
-    ],
-    align=True,
-)
+        ("events", "i4", 2),
+        ("peaks", "f8", (2, peaks + 1)),
+    ]
+    return np.dtype(fields, align=True)
 
 
 class Fit(NamedTuple):
@@ -54,11 +60,13 @@ def exceeds(tail: Record, value: float) -> bool:
 
 
 @kernel
-def add(tail: Record, peaks: Floats, value: float, generation: int) -> None:
-    """A run above the threshold is one event to the fit, so only its peak is kept."""
+def add(tail: Record, value: float, generation: int, patience: int) -> None:
+    """An excursion is one event to the fit. It ends `patience` events below the threshold."""
     tail.events[0] += 1
     tail.events[1] += 1
-    if exceeds(tail, value):
+    above = exceeds(tail, value)
+    tail.lull = 0 if above else min(tail.lull + 1, patience)
+    if above or (tail.excursion and tail.lull < patience):
         tail.peak = max(tail.peak, value) if tail.excursion else value
         tail.excursion += 1
         # A young threshold may be far too low, and then one excursion would never end.
@@ -68,14 +76,15 @@ def add(tail: Record, peaks: Floats, value: float, generation: int) -> None:
         value = tail.peak
         tail.cluster += (tail.excursion - 1 - tail.cluster) / 16
         tail.excursion = 0
-    room = peaks.shape[1]
+    room = tail.peaks.shape[1]
     growing = tail.sizes[1] < room or tail.kept < room - 1
     if growing or value > tail.admission or tail.events[1] >= generation:
-        _keep(tail, peaks, value, generation)
+        _keep(tail, value, generation)
 
 
 @kernel
-def _keep(tail: Record, peaks: Floats, value: float, generation: int) -> None:
+def _keep(tail: Record, value: float, generation: int) -> None:
+    peaks = tail.peaks
     for which in range(2):
         tail.sizes[which] = insert_peak(peaks[which], int(tail.sizes[which]), value)
     if tail.events[1] >= generation:
@@ -102,13 +111,21 @@ def insert_peak(descending: Floats, size: int, value: float) -> int:
 
 
 @kernel
-def move(tail: Record, peaks: Floats, step: float) -> None:
+def move(tail: Record, step: float) -> None:
     """Carry the tail along with a shift of the series."""
     tail.threshold += step
+    tail.peak += step
     tail.admission += step
     for which in range(2):
         for index in range(tail.sizes[which]):
-            peaks[which, index] += step
+            tail.peaks[which, index] += step
+
+
+@kernel
+def forget(tail: Record) -> None:
+    tail.excursion = tail.offered = tail.kept = tail.cluster = 0
+    for which in range(2):
+        tail.events[which] = tail.sizes[which] = 0
 
 
 @kernel
@@ -167,3 +184,16 @@ def _straighten(excess: float, curvature: float) -> float:
     if curvature > 0:
         return math.log1p(curvature * excess) / curvature
     return excess * (1 - curvature * excess / 2)
+
+
+@kernel
+def tempered(p_value: float) -> float:
+    """Far beyond the data a fit is trusted less: each further decade counts for about half."""
+    return p_value if p_value >= TRUSTED else TRUSTED * math.pow(p_value / TRUSTED, TEMPER)
+
+
+@kernel
+def untempered(level: float) -> float:
+    return (
+        level if level >= TRUSTED else max(TRUSTED * math.pow(level / TRUSTED, 1 / TEMPER), 1e-300)
+    )

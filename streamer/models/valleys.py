@@ -6,8 +6,6 @@ lower tail of those above. Both are fitted there and then.
 
 import math
 
-import numpy as np
-
 from streamer.events import Floats
 from streamer.jit import kernel, vectorised
 from streamer.models.tails import SHARE, Fit, fit_peaks, insert_peak, survival
@@ -56,10 +54,15 @@ def fit_edge(values: Floats, value: float, side: int, width: float, scratch: Flo
         return Fit(side * value, 1.0, 0.0, math.inf, 1.0)
     kept = min(size - 1, max(1, int(SHARE * behind)))
     span = max(2 * (edge[0] - edge[kept]), width)
-    return fit_peaks(edge[: kept + 1], float(len(values)), span, np.float64(0.2), 0.0)
+    return fit_peaks(edge[: kept + 1], float(len(values)), span, 0.2, 0.0)
 
 
 @kernel
-def valley_p(values: Floats, value: float, width: float, scratch: Floats) -> float:
-    from_below = survival(fit_edge(values, value, 1, width, scratch), value)
-    return from_below + survival(fit_edge(values, value, -1, width, scratch), -value)
+def valley_p(values: Floats, value: float, width: float, scratch: Floats) -> tuple[float, float]:
+    """The chance of reaching the value from either side, and its distance to the nearest point."""
+    chance, distance = 0.0, math.inf
+    for side in range(-1, 2, 2):
+        scratch[0] = -math.inf
+        chance += survival(fit_edge(values, value, side, width, scratch), side * value)
+        distance = min(distance, side * value - scratch[0])
+    return chance, min(distance, 1e150 * width)

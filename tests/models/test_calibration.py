@@ -17,7 +17,7 @@ from benchmarks.calibration import (
 from streamer import Detector
 from tests.families import as_stream
 
-TESTED = ("kde", "poisson", "negative-binomial", "gamma", "normal", "iqr", "mad")
+TESTED = ("auto", "kde", "poisson", "negative-binomial", "gamma", "normal", "iqr", "mad")
 
 
 @pytest.mark.parametrize("length", [LONG, SHORT])

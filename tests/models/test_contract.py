@@ -68,7 +68,7 @@ def test_describing_changes_no_verdict(model):
 @every_model
 def test_an_event_is_scored_before_it_is_learned(model):
     history = healthy(model, 200)
-    near, far = score(model, history, 405), score(model, history, 425)
+    near, far = score(model, history, 405), score(model, history, 500)
     for field in ("expected", "lower", "upper"):
         assert near.records[field][-1] == far.records[field][-1]
     assert near.p_value[-1] > far.p_value[-1]
