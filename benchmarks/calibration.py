@@ -134,10 +134,10 @@ def meets(figure, target):
     return COMPARISONS[comparison](figure, float(bound))
 
 
-def _heading(title, *columns):
+def _heading(title, peers, *columns):
     print(f"\n### {title}\n")
-    _row("model", *columns, "target", *BASELINES)
-    print("|---|---|" + "--:|" * (len(columns) + len(BASELINES)))
+    _row("model", *columns, "target", *peers)
+    print("|---|---|" + "--:|" * (len(columns) + len(peers)))
 
 
 def _row(*cells):
@@ -156,22 +156,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=list(PROMISED), metavar="MODEL")
     parser.add_argument("--quick", action="store_true", help="fewer events, and only at 1e-3")
+    parser.add_argument("--no-peers", action="store_true", help="they take most of the time")
     arguments = parser.parse_args()
+    peers = [] if arguments.no_peers else list(BASELINES)
     if unknown := set(arguments.models) - set(PROMISED):
         parser.error(f"unknown model {unknown.pop()}. Choose from {', '.join(PROMISED)}.")
     events, count = (100_000, 100) if arguments.quick else (2_000_000, 500)
     for threshold in THRESHOLDS[: 1 if arguments.quick else None]:
         title = f"False alarms over those stated, at {threshold:g}, in {events:,} events"
-        _heading(title, "family", f"series of {LONG:,}", f"series of {SHORT}")
+        _heading(title, peers, "family", f"series of {LONG:,}", f"series of {SHORT}")
         for model in arguments.models:
             for name in PROMISED[model]:
                 ours = [false_alarms(model, name, threshold, events, n) for n in (LONG, SHORT)]
-                theirs = [false_alarms(peer, name, threshold, events, LONG) for peer in BASELINES]
+                theirs = [false_alarms(peer, name, threshold, events, LONG) for peer in peers]
                 _row(model, name, *ours, _verdict(max(ours), f"<= {allowed(model, name)}"), *theirs)
-    _heading(f"Share flagged of {count} series, at 5e-05 unless stated", "last value", "ours")
+    _heading(
+        f"Share flagged of {count} series, at 5e-05 unless stated", peers, "last value", "ours"
+    )
     for name, trial in TRIALS.items():
         for model in filter(trial.targets.__contains__, arguments.models):
-            ours, theirs = found(model, name, count), [found(p, name, count) for p in BASELINES]
+            ours, theirs = found(model, name, count), [found(p, name, count) for p in peers]
             _row(model, name, ours, _verdict(ours, trial.targets[model]), *theirs)
 
 
