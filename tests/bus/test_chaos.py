@@ -1,6 +1,7 @@
 """A short run of the chaos harness. `python -m benchmarks.chaos` is the long one."""
 
 import contextlib
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -64,7 +65,8 @@ def test_an_outage_is_waited_out(broker, site):
         site.send(second)
         site.drain()
     assert by_key(site.alerts()) == scored(first + second)
-    assert "Waiting for Kafka" in site.log.read_text()
+    # Which one depends on whether the outage met a request under way.
+    assert re.search("Waiting for Kafka|Cannot reach Kafka", site.log.read_text())
 
 
 def test_a_commit_to_a_hung_broker_has_no_timeout_but_ours(broker, site):
