@@ -32,7 +32,7 @@ SMALL, SMALL_FACTOR = 3.1, 1e4  # around this many mean deviations, size starts 
 PRECEDENT, ALIKE = 0.04, 0.03  # a precedent's weight, and how far short of the value it may fall
 EVIDENCE, FADING = 0.3, 0.85  # what an event passes on of its surprise, and what each next keeps
 FIRST_WEEKEND = 300.0
-YOUNG = 250  # events
+YOUNG = 480  # events
 
 
 class Side(NamedTuple):
