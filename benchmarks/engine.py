@@ -67,15 +67,22 @@ def peer_rates(count):
     return rate(run_trees, count), rate(run_forest, count)
 
 
+def series_memory(series):
+    """KiB of each further series, which leaves out what a detector needs however few it holds."""
+    fleets, resident = [Fleet(10, 1)], [psutil.Process().memory_info().rss]  # loads the kernels
+    for size in (series // 10, series):
+        fleets.append(Fleet(size, 1600))
+        resident.append(psutil.Process().memory_info().rss)
+    small, large = np.diff(resident)
+    return (large - small) / (series - series // 10) / 1024, fleets[-1]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="Too small for its figures to count.")
     scale = 100 if parser.parse_args().quick else 1
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    Fleet(10, 1)  # loads the kernels, which are not the series' memory
-    before = psutil.Process().memory_info().rss
-    fleet = Fleet(10_000 // scale, 1600)
-    memory = (psutil.Process().memory_info().rss - before) / len(fleet.names) / 1024
+    memory, fleet = series_memory(10_000 // scale)
 
     table = Table("Detector.process")
     quiet, (trees, forest) = fleet.rate(), peer_rates(10_000 // scale)

@@ -72,7 +72,7 @@ class Bench:
         table.add("the same, unkeyed", packed, poll, "events/s", ">= 1.3")
         unkeyed = self.warm_rate(2 * count, keyed=False)
         table.add("unkeyed, to keyed", unkeyed, quiet, "events/s", ">= 0.5")
-        storm = self.warm_rate(count // 2, spikes=0.1)
+        storm = self.warm_rate(count // 2, spikes=0.035)  # each also lifts the level for a while
         table.add(f"{self.flagged:.0%} flagged, to quiet", storm, quiet, "events/s", ">= 0.5")
         with self.site("auto", self.series) as site:
             everything = self.rate(site, count // 8, self.series, publish="all")

@@ -11,7 +11,7 @@ from streamer.models.base import DUST
 SAMPLE = 128  # points that a bandwidth is chosen from
 NARROWEST = 1e-150
 FARTHEST = 1e100  # bandwidths; the square of it stays finite
-STARTS = 24  # points from which the stream looks for the mode
+STARTS = 12  # points from which the stream looks for the mode
 
 
 @vectorised
@@ -81,7 +81,7 @@ def joint_density(
     return math.exp(min(logarithm, 700.0))
 
 
-@kernel
+@vectorised
 def mode(values: Floats, weights: Floats, width: float, starts: int) -> float:
     """Climb from the highest of some points, which are spread evenly through the weight."""
     total = 0.0

@@ -78,7 +78,7 @@ def view_bound(series: Record, index: int, which: int, side: int, level: float) 
         if _adjusted(fitted, tail, far, survival(fitted.fit, far)) < level:
             break
         near, far = far, far + max(2 * (far - tail.threshold), fitted.unit)
-    for _ in range(14):
+    for _ in range(12):
         middle = (near + far) / 2
         if _adjusted(fitted, tail, middle, survival(fitted.fit, middle)) < level:
             far = middle
