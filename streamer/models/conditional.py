@@ -17,11 +17,11 @@ from streamer.models import kde
 from streamer.models.base import DUST, Event
 from streamer.models.density import (
     STARTS,
-    feature_width,
+    choose_widths,
+    fill,
     joint_density,
     kernel_weights,
     mode,
-    value_width,
 )
 from streamer.models.kde import Bench, describe_bounds, judge_value, learn_value
 from streamer.models.spread import SPREAD, Caution, track
@@ -142,10 +142,10 @@ def _store(model: Conditional, row: int, event: Event, error: float) -> None:
     size, fixed, scratch = _size(model, row), model.bench.bandwidth, model.bench.scratch
     if 4 * local.stale >= size:
         local.stale = 0
-        widths[0] = fixed if fixed > 0 else value_width(columns[0][:size], scratch)
-        for axis in range(1, len(columns)):
-            chosen = feature_width(columns[axis][:size], len(columns) - 1, scratch)
-            widths[axis] = fixed if fixed > 0 else chosen
+        if fixed > 0:
+            fill(widths, fixed)
+        else:
+            choose_widths(columns, size, widths, scratch)
 
 
 @kernel

@@ -20,9 +20,9 @@ from streamer.models.count_tails import (
     sample_bounds,
     sample_p,
 )
-from streamer.models.moments import MOMENTS, absorb
+from streamer.models.moments import MOMENTS, absorb, start_from
 from streamer.models.saddlepoint import Sample
-from streamer.models.window import copy_points, empty, sign
+from streamer.models.window import copy_points, sign
 
 POISSON = MODELS.index("poisson")
 ENOUGH = 30  # points, and events in them, that let the window's mean stand for the true one
@@ -62,9 +62,7 @@ class Counts(NamedTuple):
             absorb(self.state[row], self.window[row], event.value, False)
 
     def rebaseline(self, row: int, recent: Floats) -> None:
-        empty(self.state[row])
-        for value in recent:
-            absorb(self.state[row], self.window[row], value, False)
+        start_from(self.state[row], self.window[row], recent, False)
 
     def points(self, row: int, into: Floats) -> int:
         return copy_points(self.state[row], self.window[row], into)

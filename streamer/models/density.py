@@ -131,6 +131,14 @@ def _ascent(values: Floats, weights: Floats, at: float, width: float) -> float:
 
 
 @kernel
+def choose_widths(columns: Floats, size: int, widths: Floats, scratch: Floats) -> None:
+    """For the value and then each feature, from the first `size` points."""
+    widths[0] = value_width(columns[0][:size], scratch)
+    for axis in range(1, len(columns)):
+        widths[axis] = feature_width(columns[axis][:size], len(columns) - 1, scratch)
+
+
+@kernel
 def value_width(values: Floats, scratch: Floats) -> float:
     """Silverman's rule, on a scale that sees the modes one at a time."""
     sample = scratch[: _sort_sample(values, scratch)]

@@ -9,10 +9,10 @@ from streamer.config.model import ModelSettings
 from streamer.events import MODELS, Floats, Record, Records
 from streamer.jit import kernel, methods
 from streamer.models.base import DUST, Event
-from streamer.models.moments import MOMENTS, TINY, absorb
+from streamer.models.moments import MOMENTS, TINY, absorb, start_from
 from streamer.models.saddlepoint import Sample, gamma_deviate, invert
 from streamer.models.special import student_critical, student_p, tail_level
-from streamer.models.window import copy_points, describe_flat, empty, is_flat, judge_flat, sign
+from streamer.models.window import copy_points, describe_flat, is_flat, judge_flat, sign
 
 GAMMA = MODELS.index("gamma")
 
@@ -59,9 +59,7 @@ class Gamma(NamedTuple):
             absorb(self.state[row], self.window[row], event.value, True)
 
     def rebaseline(self, row: int, recent: Floats) -> None:
-        empty(self.state[row])
-        for value in recent:
-            absorb(self.state[row], self.window[row], value, True)
+        start_from(self.state[row], self.window[row], recent, True)
 
     def points(self, row: int, into: Floats) -> int:
         return copy_points(self.state[row], self.window[row], into)

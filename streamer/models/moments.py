@@ -14,7 +14,7 @@ import numpy as np
 from streamer.events import Floats, Record
 from streamer.jit import kernel
 from streamer.models.saddlepoint import divergence
-from streamer.models.window import WINDOW, push
+from streamer.models.window import WINDOW, empty, push
 
 CANCELLED = 1e-4  # a sum that falls to this fraction of its peak has lost too many digits
 TINY = 1e-150  # counts as zero where spreads are relative, so that ratios stay finite
@@ -46,6 +46,14 @@ def absorb(state: Record, ring: Floats, value: float, relative: bool) -> None:
         if state.points > 0 and _settle(state, relative):
             return
     _refresh(state, ring[: state.size], value, relative)
+
+
+@kernel
+def start_from(state: Record, ring: Floats, values: Floats, relative: bool) -> None:
+    """Replace the window with these values."""
+    empty(state)
+    for value in values:
+        absorb(state, ring, value, relative)
 
 
 @kernel

@@ -9,12 +9,11 @@ from streamer.config.model import ModelSettings
 from streamer.events import MODELS, Floats, Record, Records
 from streamer.jit import kernel, methods
 from streamer.models.base import DUST, Event
-from streamer.models.moments import MOMENTS, absorb
+from streamer.models.moments import MOMENTS, absorb, start_from
 from streamer.models.special import student_critical, student_p, tail_level
 from streamer.models.window import (
     copy_points,
     describe_flat,
-    empty,
     is_flat,
     judge_flat,
     sign,
@@ -60,9 +59,7 @@ class Normal(NamedTuple):
             absorb(self.state[row], self.window[row], event.value, False)
 
     def rebaseline(self, row: int, recent: Floats) -> None:
-        empty(self.state[row])
-        for value in recent:
-            absorb(self.state[row], self.window[row], value, False)
+        start_from(self.state[row], self.window[row], recent, False)
 
     def points(self, row: int, into: Floats) -> int:
         return copy_points(self.state[row], self.window[row], into)

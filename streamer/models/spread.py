@@ -55,8 +55,13 @@ def track(spread: Record, value: float, memory: float) -> None:
 @kernel
 def deviations(spread: Record, value: float) -> float:
     """The distance from the mean, in mean deviations. Always finite."""
-    floor = max(spread.deviation, DUST * abs(spread.mean), 1e-150)
-    return float(min(abs(value - spread.mean) / floor, 1e150))
+    return float(min(abs(value - spread.mean) / unit_of(spread), 1e150))
+
+
+@kernel
+def unit_of(spread: Record) -> float:
+    """The mean deviation, kept above rounding dust and zero."""
+    return float(max(spread.deviation, DUST * abs(spread.mean), 1e-150))
 
 
 @kernel

@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 from streamer.events import Record
 from streamer.jit import kernel
-from streamer.models.base import DUST
 from streamer.models.count_tails import count_bounds, count_p, is_count
 from streamer.models.kinds import counts_explain
-from streamer.models.spread import Caution, deviations, fit_tail, outward
+from streamer.models.spread import Caution, deviations, fit_tail, outward, unit_of
 from streamer.models.tails import Fit, exceeds, quantile, survival, tempered, untempered
 from streamer.models.views import LEVEL, LEVEL_SPAN, RHYTHM, VALUE, is_tested, usual_peak
 
@@ -119,7 +118,7 @@ def small_valley(distance: float, deviation: float) -> float:
 def _side(series: Record, index: int, which: int) -> Side:
     view, way, plain = series.views[index], outward(which), series.views[VALUE]
     fit = fit_tail(view, view.tails[which], way, CAUTIONS[index])
-    unit, scale = max(view.deviation, DUST * abs(view.mean), 1e-150), fit.scale
+    unit, scale = unit_of(view), fit.scale
     if index < LEVEL:  # a residual that is slight beside the series' own swings matters less
         unit *= math.sqrt(min(max(plain.deviation / unit, 1.0), 4.0))
     elif index == LEVEL:  # where the value has heavy tails, one ordinary peak moves the average

@@ -8,11 +8,10 @@ from streamer.events import Floats
 from streamer.jit import entry
 from streamer.models.density import (
     SAMPLE,
-    feature_width,
+    choose_widths,
     joint_density,
     kernel_weights,
     mode,
-    value_width,
 )
 from streamer.stats.samples import as_finite
 
@@ -87,9 +86,7 @@ def _per_column(given: ArrayLike, table: Floats, name: str) -> Floats:
 
 @entry
 def _choose_widths(columns: Floats, widths: Floats, scratch: Floats) -> None:
-    widths[0] = value_width(columns[0], scratch)
-    for axis in range(1, len(columns)):
-        widths[axis] = feature_width(columns[axis], len(columns) - 1, scratch)
+    choose_widths(columns, columns.shape[1], widths, scratch)
 
 
 @entry
