@@ -15,7 +15,7 @@ from collections import Counter
 from operator import itemgetter
 from pathlib import Path
 
-from streamer.bus import connection
+from streamer.bus.client import connection
 from streamer.config.kafka import KafkaSettings
 from tests.broker import Broker, free_port
 from tests.programs import eventually

@@ -11,7 +11,8 @@ import numpy as np
 from kafka import TopicPartition
 
 from streamer import Detector
-from streamer.bus import connection, state
+from streamer.bus.client import connection
+from streamer.bus.runtime import state
 from streamer.config.fields import fields
 from streamer.config.input import InputSettings
 from streamer.detector import snapshots

@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks import load
 from benchmarks.load import PARTITIONS, WINDOW, backlog_seconds, bare_seconds, service
 from benchmarks.measure import Table
-from streamer.bus import connection
-from streamer.bus.worker import RESTORE
+from streamer.bus.client import connection
+from streamer.bus.runtime.worker import RESTORE
 from tests.broker import Broker
 from tests.bus.site import START, Site, total
 from tests.programs import eventually

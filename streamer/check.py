@@ -5,19 +5,19 @@ from typing import Any
 
 from rich.text import Text
 
-from streamer.bus import connection
-from streamer.bus.intake import keyed_by_series
-from streamer.bus.sample import sample
-from streamer.bus.topics import prepare
+from streamer.bus.client import connection
+from streamer.bus.client.topics import prepare
+from streamer.bus.commands.sample import sample
+from streamer.bus.runtime.intake import keyed_by_series
 from streamer.config.detector import SeriesSettings
 from streamer.config.settings import Settings
 from streamer.detector import Detector
-from streamer.detector.alerts import timestamps
-from streamer.detector.patterns import Patterns, is_named_as_counter
+from streamer.detector.output.alerts import timestamps
+from streamer.detector.series.patterns import Patterns, is_named_as_counter
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
 from streamer.formats.decoder import Decoder
-from streamer.formats.hints import advise
+from streamer.formats.records.hints import advise
 from streamer.report.terminal import OUTPUT, counted, number, plain, table
 
 RECORDS, SERIES_SHOWN = 200, 10

@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from streamer.bus.connection import explained
+    from streamer.bus.client.connection import explained
     from streamer.check import check_kafka, say
 
     settings = load(Settings, arguments)

@@ -67,7 +67,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _send(settings: Settings, seed: int, live: bool) -> None:
-    from streamer.bus.feed import feed
+    from streamer.bus.commands.feed import feed
     from streamer.demo import stream
 
     if live:

@@ -24,7 +24,7 @@ def main(arguments: argparse.Namespace) -> None:
     except UnicodeError:
         raise StreamerError("A key is not UTF-8. Copy it from one of its alerts.") from None
 
-    from streamer.bus.forget import forget
+    from streamer.bus.commands.forget import forget
 
     if not forget(settings, arguments.keys, arguments.wait):
         raise StreamerError(

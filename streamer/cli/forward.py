@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from streamer.bus.connection import explained
+    from streamer.bus.client.connection import explained
     from streamer.forward.service import forward
     from streamer.metrics import ForwardMetrics
     from streamer.monitor import Monitor

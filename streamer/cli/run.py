@@ -26,8 +26,8 @@ def main(arguments: argparse.Namespace) -> None:
     # Until work begins there is nothing to save, and compiling cannot be interrupted otherwise.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
-    from streamer.bus.service import check, serve, stop_signal, warm_up
-    from streamer.bus.workers import supervise
+    from streamer.bus.runtime.service import check, serve, stop_signal, warm_up
+    from streamer.bus.runtime.workers import supervise
     from streamer.metrics import Metrics
     from streamer.monitor import Monitor
 

@@ -41,9 +41,9 @@ def duration(text: str) -> float:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from streamer.bus.connection import explained
-    from streamer.bus.follow import Follower
-    from streamer.detector.patterns import Patterns
+    from streamer.bus.client.connection import explained
+    from streamer.bus.commands.follow import Follower
+    from streamer.detector.series.patterns import Patterns
     from streamer.formats.encoder import json_lines
     from streamer.report.terminal import ERRORS, AlertPrinter
 

@@ -6,12 +6,12 @@ import logging
 import numpy as np
 
 from streamer.config.detector import DetectorSettings, SeriesSettings
-from streamer.detector import notices
-from streamer.detector.clock import PERIODS, derive, local_clock
-from streamer.detector.features import runs
-from streamer.detector.groups import Group, raw, supplied_features
-from streamer.detector.pool import Pool
-from streamer.detector.table import Table
+from streamer.detector.output import notices
+from streamer.detector.scoring.clock import PERIODS, derive, local_clock
+from streamer.detector.scoring.pool import Pool
+from streamer.detector.series.features import runs
+from streamer.detector.series.groups import Group, raw, supplied_features
+from streamer.detector.series.table import Table
 from streamer.events import Alert, Floats, Indices, Record
 from streamer.models.transforms import inverse
 

@@ -10,15 +10,17 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings, SeriesSettings
 from streamer.config.fields import build, fields
-from streamer.detector import changes, notices, publish, silence
+from streamer.detector import changes
 from streamer.detector.arguments import as_batch, as_key, as_single
-from streamer.detector.budget import PARTS, REJECTED
 from streamer.detector.engine import Engine, Round
-from streamer.detector.groups import raw
-from streamer.detector.intake import EARLIEST, LATEST
 from streamer.detector.outcome import Census, Outcome, Reading, Scores, Window
-from streamer.detector.state import EVENT, SLOT, Note
-from streamer.detector.table import Table
+from streamer.detector.output import notices, publish
+from streamer.detector.scoring import silence
+from streamer.detector.scoring.budget import PARTS, REJECTED
+from streamer.detector.series.groups import raw
+from streamer.detector.series.intake import EARLIEST, LATEST
+from streamer.detector.series.state import EVENT, SLOT, Note
+from streamer.detector.series.table import Table
 from streamer.errors import StreamerError
 from streamer.events import SCORE, Batch, Floats, Mask, Records, Reject
 

@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.config.detector import DetectorSettings
-from streamer.detector import eviction, notices
-from streamer.detector.buckets import HEADROOM, close_buckets
-from streamer.detector.budget import grade_points
-from streamer.detector.features import NO_FEATURES, aligned, runs
-from streamer.detector.groups import raw
-from streamer.detector.intake import take_events
-from streamer.detector.pool import NONE_DESCRIBED
-from streamer.detector.state import EVENT, GROUP, MARK, ROW, SLOT, Note
-from streamer.detector.table import NO_SLOTS, Table
+from streamer.detector.output import notices
+from streamer.detector.scoring.budget import grade_points
+from streamer.detector.scoring.pool import NONE_DESCRIBED
+from streamer.detector.series import eviction
+from streamer.detector.series.buckets import HEADROOM, close_buckets
+from streamer.detector.series.features import NO_FEATURES, aligned, runs
+from streamer.detector.series.groups import raw
+from streamer.detector.series.intake import take_events
+from streamer.detector.series.state import EVENT, GROUP, MARK, ROW, SLOT, Note
+from streamer.detector.series.table import NO_SLOTS, Table
 from streamer.detector.watch import Watch
 from streamer.events import SCORE, Alert, Batch, Features, Floats, Indices, Mask, Records
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings
 from streamer.detector.outcome import Reading
-from streamer.detector.patterns import Patterns
-from streamer.detector.table import NO_SLOTS, Table
+from streamer.detector.series.patterns import Patterns
+from streamer.detector.series.table import NO_SLOTS, Table
 from streamer.events import Floats, Indices, Records
 
 

@@ -12,11 +12,11 @@ from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Floats, Mask
 from streamer.formats.files import read
-from streamer.formats.files.layout import TRUTHS
-from streamer.formats.files.rows import quoted
 from streamer.formats.files.skips import Skips
 from streamer.formats.files.source import shown
-from streamer.formats.times import to_seconds
+from streamer.formats.files.tables.layout import TRUTHS
+from streamer.formats.files.tables.rows import quoted
+from streamer.formats.records.times import to_seconds
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 MEANINGS = dict.fromkeys(("", "0", "0.0", "0,0", "false", "no", "n", "normal", "ok"), False)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from streamer.config.settings import Settings
 from streamer.events import Batch, Reject
-from streamer.formats.losses import Losses
-from streamer.formats.poll import Poll
 from streamer.formats.presets import reader
+from streamer.formats.records.poll import Poll
+from streamer.formats.records.rejects import Losses
 
 
 class Decoded(NamedTuple):

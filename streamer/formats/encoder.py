@@ -7,7 +7,7 @@ import msgspec
 from streamer.config.output import OutputSettings
 from streamer.errors import StreamerError
 from streamer.events import Alert
-from streamer.formats.encodings import is_msgpack
+from streamer.formats.records.encodings import is_msgpack
 
 _JSON = msgspec.json.Encoder()  # strict: it writes NaN and infinity as null
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamer.errors import StreamerError
 from streamer.events import Batch, Indices
-from streamer.formats.columns import flatten, lengths, select
-from streamer.formats.features import filled, spread
+from streamer.formats.records.columns import flatten, lengths, select
+from streamer.formats.records.features import filled, spread
 
 VERSION = 1
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from streamer.config.model import MAX_FEATURES
 from streamer.events import Alert
-from streamer.formats.features import MAX_NAME_LENGTH
+from streamer.formats.records.features import MAX_NAME_LENGTH
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 

@@ -3,7 +3,7 @@
 import time
 from threading import Event
 
-from streamer.bus.follow import Follower
+from streamer.bus.commands.follow import Follower
 from streamer.config.settings import Settings
 from streamer.forward.alertmanager import Alertmanager
 from streamer.forward.firing import Incidents

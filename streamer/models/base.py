@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+from streamer.compile.jit import kernel
 from streamer.events import Floats, Record
-from streamer.jit import kernel
 
 DUST = 1e-14  # values that differ by less than this fraction differ by rounding alone
 LONG_RUN = 256  # equal values in a row, after which any other is an anomaly

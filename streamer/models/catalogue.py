@@ -1,8 +1,11 @@
 """From a model's name to the model."""
 
 from streamer.config.model import ModelSettings
-from streamer.models import auto, conditional, counts, gamma, kde, normal, robust
+from streamer.models.auto import model as auto
 from streamer.models.base import Model
+from streamer.models.kde import conditional
+from streamer.models.kde import model as kde
+from streamer.models.parametric import counts, gamma, normal, robust
 
 
 def create(settings: ModelSettings, periods: tuple[float, ...]) -> Model:

@@ -2,7 +2,7 @@
 
 import math
 
-from streamer.jit import kernel
+from streamer.compile.jit import kernel
 from streamer.models.base import differs
 
 LARGEST = 1e150  # squares, and sums of them, stay finite

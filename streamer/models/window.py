@@ -2,8 +2,8 @@
 
 import math
 
+from streamer.compile.jit import kernel
 from streamer.events import Floats, Record
-from streamer.jit import kernel
 from streamer.models.base import DUST, differs, leaving_constant, sided
 
 WINDOW = [

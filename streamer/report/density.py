@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamer.detector import Detector
-from streamer.detector.clock import PERIODS, derive, local_clock
+from streamer.detector.scoring.clock import PERIODS, derive, local_clock
 from streamer.events import Alert, Floats
 from streamer.models.transforms import inverse
 from streamer.report.incidents import seconds

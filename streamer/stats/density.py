@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamer.compile.jit import entry
 from streamer.errors import StreamerError
 from streamer.events import Floats
-from streamer.jit import entry
-from streamer.models.density import (
+from streamer.models.kde.density import (
     SAMPLE,
     choose_widths,
     joint_density,

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from streamer.compile.jit import entry
 from streamer.config.fields import build
 from streamer.config.model import ModelSettings
 from streamer.errors import StreamerError
 from streamer.events import Floats, Mask
-from streamer.jit import entry
-from streamer.models.robust import iqr_yardstick, mad_yardstick
+from streamer.models.parametric.robust import iqr_yardstick, mad_yardstick
 from streamer.models.transforms import forward, in_domain
 from streamer.stats.samples import as_finite, require
 

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamer.compile.jit import entry
 from streamer.config.fields import build
 from streamer.config.model import ModelSettings
 from streamer.errors import StreamerError
 from streamer.events import Floats, Mask
-from streamer.jit import entry
-from streamer.models.count_tails import LARGEST_COUNT, is_count, poisson_p
+from streamer.models.numerics.count_tails import LARGEST_COUNT, is_count, poisson_p
 from streamer.stats.samples import as_finite, require
 
 Direction = Literal["up", "down", "both"]

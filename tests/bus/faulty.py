@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kafka import KafkaProducer
 
-from streamer.bus import recovery, state
+from streamer.bus.runtime import recovery, state
 from streamer.cli import main
 from streamer.detector import snapshots
 

@@ -16,8 +16,8 @@ from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamer import Detector
-from streamer.bus import connection
-from streamer.bus.service import check, serve
+from streamer.bus.client import connection
+from streamer.bus.runtime.service import check, serve
 from streamer.config.fields import build
 from streamer.config.settings import Settings
 from streamer.events import Batch

@@ -10,8 +10,8 @@ import pytest
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
-from streamer.bus import connection
-from streamer.bus.transaction import Committer, Transaction
+from streamer.bus.client import connection
+from streamer.bus.runtime.transaction import Committer, Transaction
 from tests.broker import Broker
 from tests.bus.chaos import Chaos
 from tests.bus.site import Site, by_key, fleet, ready, scored

@@ -12,10 +12,10 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
 from kafka.record import util
 
-from streamer.bus import connection
-from streamer.bus.member import Member, new_name
-from streamer.bus.reader import Reader
-from streamer.bus.transaction import Committer, Message, Transaction
+from streamer.bus.client import connection
+from streamer.bus.client.member import Member, new_name
+from streamer.bus.client.reader import Reader
+from streamer.bus.runtime.transaction import Committer, Message, Transaction
 from streamer.metrics import Metrics
 from tests.bus.site import by_key, fleet, scored
 from tests.programs import eventually

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamer.bus import merge
-from streamer.bus.router import Homes
+from streamer.bus.routing import merge
+from streamer.bus.routing.router import Homes
 from streamer.events import Batch, Features
 
 BUFFER = 1000

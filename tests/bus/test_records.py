@@ -10,8 +10,8 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.record import MemoryRecords
 from kafka.record.memory_records import MemoryRecordsBuilder
 
-from streamer.bus import connection
-from streamer.bus.records import Record, WholeBatches, columns
+from streamer.bus.client import connection
+from streamer.bus.client.records import Record, WholeBatches, columns
 from streamer.errors import StreamerError
 from tests.bus.site import START
 

@@ -11,9 +11,10 @@ import msgpack
 import pytest
 from kafka import TopicPartition
 
-from streamer.bus import connection, state
-from streamer.bus.forget import forget
-from streamer.bus.reader import Reader
+from streamer.bus.client import connection
+from streamer.bus.client.reader import Reader
+from streamer.bus.commands.forget import forget
+from streamer.bus.runtime import state
 from streamer.errors import StreamerError
 from tests.bus.site import START, by_key, fleet, scored, total
 from tests.programs import eventually

@@ -9,7 +9,7 @@ import msgpack
 import psutil
 import pytest
 
-from streamer.bus import connection
+from streamer.bus.client import connection
 from streamer.errors import StreamerError
 from streamer.formats.encoder import read_alert
 from tests.bus.site import START, by_key, fleet, ready, scored, total

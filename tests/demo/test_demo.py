@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import numpy as np
 import pytest
 
-from streamer.bus import connection
+from streamer.bus.client import connection
 from streamer.config.kafka import KafkaSettings
 from streamer.demo import shop, stream
 from streamer.demo.scorecard import scorecard

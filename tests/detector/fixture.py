@@ -12,7 +12,7 @@ import numpy as np
 from streamer import Detector
 from streamer.config.model import ModelName
 from streamer.detector import snapshots
-from streamer.detector.groups import Group
+from streamer.detector.series.groups import Group
 from tests.detector.streams import START, batch, minutes
 
 FOLDER = Path(__file__).with_name("snapshots")

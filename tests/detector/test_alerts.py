@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer import Detector
-from streamer.detector.alerts import timestamps
+from streamer.detector.output.alerts import timestamps
 from tests.detector.streams import START, batch, fleet, kinds, minutes, noise, series
 
 SPIKES = [*noise(100), 50, 60, *noise(100, 1)]

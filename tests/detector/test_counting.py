@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer import Detector
-from streamer.detector.buckets import LONGEST_GAP
+from streamer.detector.series.buckets import LONGEST_GAP
 from tests.detector.streams import START, batch, kinds, ticks
 
 

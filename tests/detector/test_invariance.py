@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamer import Detector
-from streamer.detector import snapshots, table
+from streamer.detector import snapshots
+from streamer.detector.series import table
 from streamer.events import Kind
 from tests.detector.streams import START, Store, batch
 

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from streamer import Detector
-from streamer.detector.patterns import Patterns
+from streamer.detector.series.patterns import Patterns
 from streamer.errors import StreamerError
 from tests.detector.streams import fleet
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streamer import Detector
 from streamer.config.settings import Settings
 from streamer.detector import snapshots
-from streamer.detector.groups import Group
+from streamer.detector.series.groups import Group
 from streamer.errors import StreamerError
 from tests.detector import fixture
 from tests.detector.streams import START, Store, batch, fleet, kinds, series

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from streamer.bus import connection
-from streamer.bus.service import serve
+from streamer.bus.client import connection
+from streamer.bus.runtime.service import serve
 from streamer.config.settings import Settings
 from streamer.formats.encoder import read_alert
 from streamer.metrics import Metrics

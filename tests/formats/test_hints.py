@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from streamer.config.settings import Settings
-from streamer.formats.hints import advise
+from streamer.formats.records.hints import advise
 from tests.formats.producers import PRODUCERS, T, connect, nested, to_json
 
 PRESETS = {name: p for name, p in PRODUCERS.items() if list(p.settings) == ["format"]}

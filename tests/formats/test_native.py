@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from streamer.errors import StreamerError
-from streamer.formats.documents import MAX_EVENTS
-from streamer.formats.encodings import MAX_NESTING
+from streamer.formats.records.documents import MAX_EVENTS
+from streamer.formats.records.encodings import MAX_NESTING
 from tests.formats.producers import RECORD_TIME, T, decode, points, reasons, to_json
 
 GOOD = {"key": "a", "timestamp": T, "value": 1.5}

@@ -4,7 +4,7 @@ import msgpack
 import pytest
 
 from streamer.events import Kind
-from streamer.formats import series
+from streamer.formats.records import series
 from tests.formats.producers import (
     PRODUCERS,
     RECORD_TIME,

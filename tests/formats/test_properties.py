@@ -15,9 +15,9 @@ from streamer.config.settings import Settings
 from streamer.detector import Detector
 from streamer.detector.snapshots import dump
 from streamer.formats.decoder import Decoder
-from streamer.formats.hints import advise
 from streamer.formats.packing import pack, unpack
-from streamer.formats.times import plausible
+from streamer.formats.records.hints import advise
+from streamer.formats.records.times import plausible
 from tests.formats.producers import PRODUCERS, Producer, T, native, to_json
 
 

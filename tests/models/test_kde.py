@@ -9,7 +9,7 @@ from scipy import integrate, optimize, stats
 from streamer import Detector
 from streamer.errors import StreamerError
 from streamer.events import VIEWS
-from streamer.models import tails, valleys
+from streamer.models.kde import tails, valleys
 from streamer.stats import KernelDensity
 from tests import families
 from tests.families import DAY, START, as_stream

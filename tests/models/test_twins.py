@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from streamer.models import count_tails, order, saddlepoint
+from streamer.models.numerics import count_tails, order, saddlepoint
 from tests import families
 from tests.models import twins
 from tests.models.series import noise, score

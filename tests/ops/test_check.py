@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from streamer.bus import connection
+from streamer.bus.client import connection
 from tests.broker import free_port
 
 

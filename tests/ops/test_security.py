@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from kafka import TopicPartition
 from kafka import admin as requests
 
-from streamer.bus import connection
+from streamer.bus.client import connection
 from streamer.config.fields import build
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError

@@ -4,7 +4,8 @@ import time
 import msgspec
 import pytest
 
-from streamer.bus import connection, follow
+from streamer.bus.client import connection
+from streamer.bus.commands import follow
 from tests.ops.alerts import opened, resolved
 from tests.programs import eventually
 

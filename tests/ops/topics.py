@@ -1,6 +1,6 @@
 import uuid
 
-from streamer.bus import connection
+from streamer.bus.client import connection
 from streamer.config.kafka import KafkaSettings
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from streamer.config.settings import Settings
 from streamer.formats.decoder import Decoded
 from streamer.formats.files import dumps
-from streamer.formats.files.delimited import read_delimited
-from streamer.formats.files.layout import expected_names
-from streamer.formats.files.objects import is_table, read_objects
 from streamer.formats.files.order import in_order
 from streamer.formats.files.source import STANDARD_INPUT, Block, Source, blocks_of_lines, opened
-from streamer.formats.files.table import read_table
+from streamer.formats.files.tables.delimited import read_delimited
+from streamer.formats.files.tables.layout import expected_names
+from streamer.formats.files.tables.objects import is_table, read_objects
+from streamer.formats.files.tables.table import read_table
 
 # One of the first lines opens an object, or the file opens an array of them.
 JSON = re.compile(r'(.*\n){0,3}\s*\{\s*("|$)|\s*\[\s*([{\]]|$)')
@@ -64,7 +64,7 @@ def _bare(path: Path) -> Path:
 def _read(source: Source, settings: Settings, truths: Sequence[str]) -> Iterator[Decoded]:
     """The content says what a file is, since pipes have no ending and endings lie."""
     if source.starts_with(b"PAR1"):
-        from streamer.formats.files.parquet import read_parquet  # slow to import
+        from streamer.formats.files.tables.parquet import read_parquet  # slow to import
 
         return read_table(read_parquet(source), source, settings, truths)
     chunks = source.chunks()

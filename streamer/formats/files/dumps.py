@@ -15,10 +15,10 @@ from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.events import Indices
 from streamer.formats.decoder import Decoded, Decoder
-from streamer.formats.dumps import records
-from streamer.formats.encodings import is_msgpack, read_leniently
 from streamer.formats.files.source import BLOCK, LONGEST_LINE, Block, Source
-from streamer.formats.hints import advise
+from streamer.formats.records.dumps import records
+from streamer.formats.records.encodings import is_msgpack, read_leniently
+from streamer.formats.records.hints import advise
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from itertools import chain
 import numpy as np
 
 from streamer.events import Batch
-from streamer.formats.columns import select
 from streamer.formats.decoder import Decoded
 from streamer.formats.files.source import Source
+from streamer.formats.records.columns import select
 
 ENOUGH = 10_000  # steps that show the order
 HEAD = 500_000  # events that are held back, at most, to find it

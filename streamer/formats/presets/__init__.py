@@ -5,13 +5,13 @@ from typing import Protocol
 
 from streamer.config.settings import Settings
 from streamer.events import Batch
-from streamer.formats.losses import Losses
-from streamer.formats.mapping import Mapping
-from streamer.formats.paths import Paths
-from streamer.formats.poll import Poll
 from streamer.formats.presets.connect import Connect
 from streamer.formats.presets.influx import Influx
 from streamer.formats.presets.vector import Vector
+from streamer.formats.records.mapping import Mapping
+from streamer.formats.records.paths import Paths
+from streamer.formats.records.poll import Poll
+from streamer.formats.records.rejects import Losses
 
 NATIVE = Paths(labels=("labels",), features=("features",))
 AGENT = Paths(key=("name",), tags=("tags",), metrics=True)

@@ -9,14 +9,14 @@ from typing import Any
 import msgspec
 
 from streamer.config.settings import Settings
-from streamer.formats.columns import absent
-from streamer.formats.documents import Rows, encode_each
-from streamer.formats.encodings import read_leniently, too_deep
-from streamer.formats.losses import Losses
-from streamer.formats.mapping import Mapping
-from streamer.formats.paths import Paths
-from streamer.formats.poll import Poll
-from streamer.formats.series import Memo
+from streamer.formats.records.columns import absent
+from streamer.formats.records.documents import Rows, encode_each
+from streamer.formats.records.encodings import read_leniently, too_deep
+from streamer.formats.records.mapping import Mapping
+from streamer.formats.records.paths import Paths
+from streamer.formats.records.poll import Poll
+from streamer.formats.records.rejects import Losses
+from streamer.formats.records.series import Memo
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")

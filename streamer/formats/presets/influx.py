@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
-from streamer.formats.columns import flatten, lengths
-from streamer.formats.documents import Rows, capped
-from streamer.formats.losses import Fault, Losses
-from streamer.formats.mapping import Mapping
-from streamer.formats.poll import Poll
+from streamer.formats.records.columns import flatten, lengths
+from streamer.formats.records.documents import Rows, capped
+from streamer.formats.records.mapping import Mapping
+from streamer.formats.records.poll import Poll
+from streamer.formats.records.rejects import Fault, Losses
 
 # A line ends at a newline, unless that is in a field's quoted text.
 _LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"(?=[,\s]|\Z)|[^\n])++', re.DOTALL)

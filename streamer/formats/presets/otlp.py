@@ -9,18 +9,18 @@ import numpy as np
 from streamer.config.settings import Settings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
-from streamer.formats.columns import mask, numbers, select
-from streamer.formats.encodings import too_deep
-from streamer.formats.losses import Fault, Losses, Sieve
-from streamer.formats.poll import Poll
 from streamer.formats.presets.otlp_messages import (
     Attributes,
     is_protobuf,
     read_attributes,
     read_request,
 )
-from streamer.formats.series import Labels, Memo, read_labels, series_keys, to_labels
-from streamer.formats.times import from_epoch
+from streamer.formats.records.columns import mask, numbers, select
+from streamer.formats.records.encodings import too_deep
+from streamer.formats.records.poll import Poll
+from streamer.formats.records.rejects import Fault, Losses, Sieve
+from streamer.formats.records.series import Labels, Memo, read_labels, series_keys, to_labels
+from streamer.formats.records.times import from_epoch
 
 CUMULATIVE = (2, "AGGREGATION_TEMPORALITY_CUMULATIVE")
 NO_RECORDED_VALUE = 1

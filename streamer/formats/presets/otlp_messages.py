@@ -13,7 +13,7 @@ from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.metrics.v1 import metrics_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 
-from streamer.formats.losses import Fault
+from streamer.formats.records.rejects import Fault
 
 Attributes = bytes | tuple[bytes, ...]  # a JSON array, or protobuf messages
 _NONE = msgspec.Raw(b"[]")

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.events import Kind, Mask
-from streamer.formats.columns import absent, mask
-from streamer.formats.documents import Rows, either
-from streamer.formats.losses import Fault, Sieve
-from streamer.formats.mapping import Mapping
+from streamer.formats.records.columns import absent, mask
+from streamer.formats.records.documents import Rows, either
+from streamer.formats.records.mapping import Mapping
+from streamer.formats.records.rejects import Fault, Sieve
 
 UNSCORED = {
     "aggregated_histogram": "histogram",

@@ -1,0 +1,1 @@
+"""Connections, topics and record batches. Start with `connection.py`."""

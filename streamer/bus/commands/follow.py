@@ -1,0 +1,79 @@
+"""Reading the committed alerts as they come, outside any consumer group."""
+
+import logging
+import time
+from typing import Any, NamedTuple, Self
+
+from kafka import TopicPartition
+
+from streamer.bus.client import connection
+from streamer.config.kafka import KafkaSettings
+from streamer.errors import StreamerError
+from streamer.events import Alert
+from streamer.formats.encoder import read_alert
+
+log = logging.getLogger(__name__)
+METADATA_SECONDS = 10  # how soon a new partition is noticed
+
+
+class Published(NamedTuple):
+    alert: Alert
+    time: float  # of the Kafka record, in epoch seconds
+
+
+class Follower:
+    """Starts with what was published in the `last` seconds."""
+
+    def __init__(self, settings: KafkaSettings, last: float) -> None:
+        self._topic = settings.alerts_topic
+        with connection.admin(settings) as admin:
+            count = connection.partition_count(admin, self._topic, "alerts_topic")
+            self.cluster: str = admin.describe_cluster()["cluster_id"]
+        self._consumer = connection.consumer(settings, metadata_max_age_ms=METADATA_SECONDS * 1000)
+        partitions = self._assign(count)
+        self._backlog: dict[Any, int] = self._consumer.end_offsets(partitions)
+        since = int(max(time.time() - last, 0) * 1000)
+        starts = self._consumer.offsets_for_times(dict.fromkeys(partitions, since))
+        for partition, start in starts.items():
+            self._consumer.seek(partition, start.offset if start else self._backlog[partition])
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether it has read all that was there when it started."""
+        return not self._backlog
+
+    def poll(self, seconds: float = 0.2) -> list[Published]:
+        polled = self._consumer.poll(timeout_ms=seconds * 1000)
+        alerts, faults = [], []
+        for records in polled.values():
+            for record in records:
+                try:
+                    alerts.append(
+                        Published(read_alert(record.value or b""), record.timestamp / 1e3)
+                    )
+                except StreamerError:
+                    faults.append(f"partition {record.partition}, offset {record.offset}")
+        if faults:
+            log.warning(
+                "Passed over %d records that are not alerts, from %s.", len(faults), faults[0]
+            )
+        self._backlog = {
+            partition: end
+            for partition, end in self._backlog.items()
+            if (self._consumer.position(partition, timeout_ms=0) or 0) < end
+        }
+        count = len(self._consumer.partitions_for_topic(self._topic))
+        if count > len(self._consumer.assignment()):
+            self._assign(count)
+        return alerts
+
+    def _assign(self, count: int) -> list[Any]:
+        partitions = [TopicPartition(self._topic, number) for number in range(count)]
+        self._consumer.assign(partitions)
+        return partitions
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.close(timeout_ms=1000)

@@ -1,0 +1,1 @@
+"""From scored points to alerts and rejects. Start with `publish.py`."""

@@ -1,0 +1,1 @@
+"""From points to flags, incidents and pages. Start with `loop.py`."""

@@ -1,0 +1,89 @@
+"""The state of many series that share their settings, a row each."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamer.config.model import ModelSettings
+from streamer.detector.scoring.clock import PERIODS, derive, local_clock
+from streamer.detector.scoring.incidents import TRACK
+from streamer.detector.scoring.loop import Rule, read_points, score_events
+from streamer.events import SCORE, Floats, Indices, Mask, Records
+from streamer.models import catalogue
+
+SIDES = {"both": 0, "up": 1, "down": -1}
+NONE_DESCRIBED = np.zeros(0, np.bool_)
+
+
+class Pool:
+    """Scores events by row. It knows no keys, and a row of zeros is a new series."""
+
+    def __init__(self, settings: ModelSettings, supplied: tuple[str, ...] = ()) -> None:
+        """`supplied` names the features that events bring. The settings may derive more."""
+        self.settings = settings
+        self.supplied = supplied
+        self.derived = tuple(name for name in settings.features if name not in supplied)
+        periods = (0.0,) * len(supplied) + tuple(PERIODS[name] for name in self.derived)
+        self._model: Any = catalogue.create(settings, periods)
+        self.tracks = np.zeros(0, TRACK)
+        self._rule = Rule(
+            settings.warmup_points,
+            settings.threshold,
+            settings.density_below or 0.0,
+            SIDES[settings.direction],
+            settings.power,
+            float(settings.min_deviation),
+            float(settings.min_relative_deviation),
+        )
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """All the state, by name. The first axis of each array is the row."""
+        fields = self._model._asdict().items()
+        return {"tracks": self.tracks} | {
+            name: array for name, array in fields if isinstance(array, np.ndarray)
+        }
+
+    def reserve(self, rows: int) -> None:
+        """Make room for this many rows. Unused ones take no memory until they are written."""
+        if rows <= len(self.tracks):
+            return
+        grown = {}
+        for name, array in self.arrays.items():
+            grown[name] = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
+            grown[name][: len(array)] = array
+        self.tracks = grown.pop("tracks")
+        self._model = self._model._replace(**grown)
+
+    def clear(self, rows: Indices | int) -> None:
+        for array in self.arrays.values():
+            array[rows] = 0
+
+    def score(
+        self,
+        rows: Indices,
+        times: Floats,
+        values: Floats,
+        features: Floats | None = None,
+        describe: Mask = NONE_DESCRIBED,
+    ) -> Records:
+        """Score and learn events in order. Flagged ones are described, and those asked for.
+
+        Arrays are contiguous and writable, or numba compiles the loop a second time. Times and
+        features are finite, with a column for each supplied feature.
+        """
+        clocks = local_clock(times, self.settings.timezone)
+        if features is None:
+            features = np.empty((len(rows), 0))
+        if self.derived:
+            features = np.column_stack([features, *(derive(name, clocks) for name in self.derived)])
+        scores = np.zeros(len(rows), SCORE)
+        model, rule, tracks = self._model, self._rule, self.tracks
+        score_events(model, rule, tracks, rows, times, clocks, values, features, describe, scores)
+        return scores
+
+    def points(self, row: int) -> Floats:
+        """The window, oldest first: the transformed value, supplied features, derived ones."""
+        into = np.empty((self.settings.window, 1 + len(self.supplied) + len(self.derived)))
+        return into[: read_points(self._model, row, into)]

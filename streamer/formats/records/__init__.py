@@ -1,0 +1,1 @@
+"""From the bytes of Kafka records to columns. Start with `mapping.py`."""

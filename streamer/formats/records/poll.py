@@ -1,0 +1,61 @@
+"""Records as they come from Kafka, and the checks that every format shares."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta
+
+from streamer.events import Floats, Indices
+from streamer.formats.records.columns import conforms, mask, numbers, take
+from streamer.formats.records.encodings import MAX_NESTING, too_deep
+from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
+from streamer.formats.records.times import plausible
+
+_SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]  # too short to pass a limit
+
+
+@dataclass(frozen=True, slots=True)
+class Poll:
+    payloads: Sequence[Any]  # bytes or None
+    keys: Sequence[bytes | None]
+    times_ms: Sequence[int]
+
+    def screened(
+        self, max_bytes: int, losses: Losses, too_deep: Callable[[bytes], bool] = too_deep
+    ) -> tuple[Sequence[bytes], Indices]:
+        """The payloads that are fit to parse, and their places."""
+        payloads, origins = self.payloads, np.arange(len(self.payloads))
+        if max_bytes >= MAX_NESTING and conforms(payloads, _SHORT):
+            return payloads, origins
+        sieve = Sieve(origins, losses)
+        for index, payload in enumerate(payloads):
+            if payload is None:
+                sieve.strike(index, "tombstone")
+            elif len(payload) > max_bytes:
+                detail = (
+                    f"The record has {len(payload):,} bytes. max_record_bytes is {max_bytes:,}."
+                )
+                sieve.strike(index, Fault("too_large", detail))
+            elif len(payload) > MAX_NESTING and too_deep(payload):
+                detail = f"The record is nested more than {MAX_NESTING} deep."
+                sieve.strike(index, Fault("too_deep", detail))
+        origins = origins[sieve.kept]
+        return take(payloads, origins), origins
+
+    def check_times(self, times: Floats, stamps: list[Any], sieve: Sieve) -> None:
+        """Give the record's time to events without a stamp, and reject absurd times."""
+        if plausible(times).all():
+            return
+        unstamped = mask([stamp is None for stamp in stamps])
+        record_times = numbers(list(self.times_ms))[sieve.origins]
+        times[unstamped] = np.where(record_times < 0, np.nan, record_times / 1e3)[unstamped]
+
+        def fault(index: int) -> Fault:
+            if stamps[index] is None:
+                return Fault("bad_timestamp", "Neither the event nor its record has a usable time.")
+            detail = f"The timestamp is {shown(stamps[index])}, not a time from 1900 to 2199."
+            return Fault("bad_timestamp", detail)
+
+        sieve.require(plausible(times), fault)

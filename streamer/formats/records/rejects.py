@@ -1,0 +1,71 @@
+"""The account of what a poll held that is not scored."""
+
+import reprlib
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from streamer.events import Indices, Mask, Reject
+from streamer.formats.records.columns import Item, Result, map_or
+
+
+class Fault(ValueError):
+    """What is wrong with one record or event."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        self.reason = reason
+        self.detail = detail
+
+
+class Losses:
+    """Rejects are faults, to be dead-lettered. Skips are sound points of no use to a model."""
+
+    def __init__(self) -> None:
+        self.rejects: list[Reject] = []
+        self.skipped: Counter[str] = Counter()
+
+    def reject(self, origin: int, fault: Fault) -> None:
+        self.rejects.append(Reject(int(origin), fault.reason, fault.detail))
+
+
+class Sieve:
+    """Strikes out events, each for the first thing found wrong with it."""
+
+    def __init__(self, origins: Indices, losses: Losses) -> None:
+        self.origins = origins
+        self.losses = losses
+        self.kept = np.ones(len(origins), np.bool_)
+
+    def strike(self, index: int, cause: Fault | str) -> None:
+        """Reject for a fault, or skip for a reason."""
+        if self.kept[index]:
+            self.kept[index] = False
+            if isinstance(cause, Fault):
+                self.losses.reject(self.origins[index], cause)
+            else:
+                self.losses.skipped[cause] += 1
+
+    def map(
+        self, function: Callable[[Item], Result], items: Iterable[Item], default: Result
+    ) -> list[Result]:
+        """Apply a function to each event's item, and strike where it raises a Fault."""
+        return map_or(function, items, lambda index, fault: self._refuse(index, fault, default))
+
+    def _refuse(self, index: int, error: Exception, default: Result) -> Result:
+        self.strike(index, error if isinstance(error, Fault) else Fault("malformed", str(error)))
+        return default
+
+    def require(self, sound: Mask, cause: Callable[[int], Fault | str]) -> None:
+        for index in np.flatnonzero(self.kept & ~sound).tolist():
+            self.strike(index, cause(index))
+
+
+def shown(item: Any) -> str:
+    """A short, printable form of what a user sent."""
+    if isinstance(item, dict | list):
+        return "a map" if isinstance(item, dict) else "an array"
+    if item is None:
+        return "missing or null"
+    return reprlib.repr(item) if isinstance(item, str | int | float) else type(item).__name__

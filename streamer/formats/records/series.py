@@ -1,0 +1,84 @@
+"""Names and tags to keys and labels. Series repeat, so each is worked out once."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from streamer.formats.records.encodings import is_msgpack
+from streamer.formats.records.rejects import Fault, shown
+
+Labels = dict[str, str]  # shared by the events of a series, so never changed
+Value = TypeVar("Value")
+MEMO_BYTES = 128 * 2**20
+_PLAIN = re.compile(r'[^\\"{},=\n]+')
+
+
+class Memo(dict[Any, Value], Generic[Value]):
+    """The results of a pure function, all forgotten when they grow past a size."""
+
+    def __init__(self, function: Callable[[Any], Value]) -> None:
+        self._function = function
+        self._bytes = 0
+
+    def __missing__(self, key: Any) -> Value:
+        value = self._function(key)
+        if self._bytes > MEMO_BYTES:
+            self.clear()
+            self._bytes = 0
+        self._bytes += 300 + 2 * len(repr((key, value)))  # an estimate of the objects' size
+        self[key] = value
+        return value
+
+
+def series_keys(names: Sequence[str], labels: Labels, limit: int) -> list[str]:
+    """Raises Fault if any would be too long."""
+    braces = _braces(labels)
+    if max(map(len, names), default=0) + len(braces) > limit:
+        raise too_long(limit)
+    return [name + braces for name in names]
+
+
+def too_long(limit: int) -> Fault:
+    return Fault("key_too_long", f"The key or labels are longer than max_key_length = {limit}.")
+
+
+def _braces(labels: Mapping[str, str]) -> str:
+    """`{label="value",…}`, sorted and escaped as Prometheus does, or nothing."""
+    pairs = [
+        f"{name if _PLAIN.fullmatch(name) else _quoted(name)}={_quoted(labels[name])}"
+        for name in sorted(labels)
+    ]
+    return "{" + ",".join(pairs) + "}" if pairs else ""
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def read_labels(encoded: bytes, limit: int) -> Labels:
+    """From a map in JSON or msgpack, or a null. Raises Fault."""
+    if len(encoded) > 16 * limit + 1024:  # more than escapes and spaces can account for
+        raise too_long(limit)
+    codec = msgspec.msgpack if is_msgpack(encoded) or encoded == b"\xc0" else msgspec.json
+    try:
+        tags = codec.decode(encoded, type=dict[str, Any] | None)
+    except ValueError:
+        raise Fault("bad_labels", "The labels are not a map of names to text.") from None
+    return to_labels(tags or {}, limit)
+
+
+def to_labels(tags: Mapping[str, Any], limit: int) -> Labels:
+    """A null is dropped, and what else is not text is written as JSON. Raises Fault."""
+    labels = {name: _text(name, tag) for name, tag in tags.items() if tag is not None}
+    if sum(map(len, labels)) + sum(map(len, labels.values())) > limit:
+        raise too_long(limit)
+    return labels
+
+
+def _text(name: str, tag: Any) -> str:
+    try:
+        return tag if type(tag) is str else msgspec.json.encode(tag).decode()
+    except (TypeError, ValueError):
+        raise Fault("bad_labels", f"The label {shown(name)} is {shown(tag)}, not text.") from None

@@ -1,0 +1,1 @@
+"""The default model. Start with `model.py`."""

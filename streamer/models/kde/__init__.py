@@ -1,0 +1,1 @@
+"""The kernel density model, with its fitted tails. Start with `model.py`."""

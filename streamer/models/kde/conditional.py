@@ -1,0 +1,210 @@
+"""`kde` with features: the value is judged given them.
+
+Kernels on the features pick the event's neighbours, which give a local centre and scale. The
+residuals of all events, on their own scales, then share one `kde`. So eight Wednesdays are enough
+to judge a ninth, since the other days lend it the shape of the noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.compile.jit import kernel, methods, vectorised
+from streamer.config.model import ModelSettings
+from streamer.events import Floats, Record, Records
+from streamer.models.base import DUST, Event
+from streamer.models.kde import model as kde
+from streamer.models.kde.density import (
+    STARTS,
+    choose_widths,
+    fill,
+    joint_density,
+    kernel_weights,
+    mode,
+)
+from streamer.models.kde.model import Bench, describe_bounds, judge_value, learn_value
+from streamer.models.kde.spread import SPREAD, Caution, track
+
+# Histories given features are short, so residuals that look normal are believed at once.
+CAUTION = Caution(heaviest=0.9, doubt=0.5, censored=0.07, cluster=0.5, drift=2.0)
+SUPPORTED = 0.5  # a guess from less weight than this says nothing of the noise
+BORROWED = 24.0  # points' worth of the overall scale in each local one
+
+LOCAL = np.dtype(
+    [
+        ("learned", "i8"),
+        ("stale", "i8"),
+        ("located", "?"),  # whether these three belong to the event at hand
+        ("centre", "f8"),
+        ("scale", "f8"),
+        ("support", "f8"),  # the neighbours' weight, in whole points
+        ("error", "f8"),  # the mean size of a residual, and...
+        ("errors", "f8"),  # ...the weight behind it
+        ("offset", "f8"),  # the mean of the latest residuals
+    ],
+    align=True,
+)
+
+
+class Axes(NamedTuple):
+    """An entry for the value, then one for each feature."""
+
+    periods: Floats
+    query: Floats  # scratch
+
+
+@methods
+class Conditional(NamedTuple):
+    bench: Bench
+    state: Records
+    window: Floats  # of residuals
+    axes: Axes
+    local: Records
+    overall: Records  # the spread of the values themselves
+    widths: Floats
+    columns: Floats  # [row, axis, point]
+    errors: Floats  # the size of each point's residual when it came
+
+    def accepts(self, value: float) -> bool:
+        return True
+
+    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+        residual = _residual(self, row, event)
+        judge_value(self.state[row], self.window[row], self.bench, residual, side, out)
+        if self.state[row].size < 2:  # no event has had neighbours yet
+            out.p_value = 1.0
+
+    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+        local, columns, widths = self.local[row], self.columns[row], self.widths[row]
+        size, query, periods = _size(self, row), self.axes.query, self.axes.periods
+        weights = self.bench.scratch[:size]
+        kernel_weights(columns[1:], size, event.features, widths[1:], periods[1:], weights)
+        expected = mode(columns[0][:size], weights, widths[0], STARTS)
+        residual, likeliest = _standard(local, event.value), _standard(local, expected)
+        out.expected = likeliest
+        describe_bounds(self.state[row], self.window[row], self.bench, residual, side, level, out)
+        out.expected = expected
+        out.lower = max(local.centre + local.scale * out.lower, -1e300)
+        out.upper = min(local.centre + local.scale * out.upper, 1e300)
+        for axis in range(len(query)):
+            query[axis] = event.features[axis - 1] if axis else event.value
+        out.density = joint_density(columns, size, query, widths, periods, self.bench.scratch)
+
+    def learn(self, row: int, event: Event, outlier: bool) -> None:
+        local, error = self.local[row], 0.0
+        if local.learned > 0:
+            residual = _residual(self, row, event)
+            local.offset += (event.value - local.centre - local.offset) / 8
+            local.located = False
+            if local.support >= SUPPORTED:
+                learn_value(self.state[row], self.window[row], self.bench, residual, outlier)
+            if outlier:
+                return
+            error = abs(event.value - local.centre) / math.sqrt(1 + 1 / max(local.support, 1.0))
+            if local.support < SUPPORTED:
+                error = local.error
+            else:
+                local.errors = min(local.errors + 1, self.errors.shape[1])
+                local.error += (error - local.error) / local.errors
+        _store(self, row, event, error)
+
+    def rebaseline(self, row: int, recent: Floats) -> None:
+        local, values = self.local[row], self.columns[row, 0]
+        for index in range(_size(self, row)):
+            values[index] += local.offset
+        self.overall[row].mean += local.offset
+        local.offset = 0.0
+
+    def points(self, row: int, into: Floats) -> int:
+        size, columns = _size(self, row), self.columns[row]
+        for index in range(size):
+            for axis in range(len(columns)):
+                into[index, axis] = columns[axis, (self.local[row].learned + index) % size]
+        return size
+
+
+@kernel
+def _size(model: Conditional, row: int) -> int:
+    return int(min(model.local[row].learned, model.errors.shape[1]))
+
+
+@kernel
+def _store(model: Conditional, row: int, event: Event, error: float) -> None:
+    local, columns, widths = model.local[row], model.columns[row], model.widths[row]
+    slot = local.learned % columns.shape[1]
+    for axis in range(len(columns)):
+        columns[axis, slot] = event.features[axis - 1] if axis else event.value
+    model.errors[row, slot] = error
+    track(model.overall[row], event.value, float(columns.shape[1]))
+    local.learned += 1
+    local.stale += 1
+    size, fixed, scratch = _size(model, row), model.bench.bandwidth, model.bench.scratch
+    if 4 * local.stale >= size:
+        local.stale = 0
+        if fixed > 0:
+            fill(widths, fixed)
+        else:
+            choose_widths(columns, size, widths, scratch)
+
+
+@kernel
+def _residual(model: Conditional, row: int, event: Event) -> float:
+    local = model.local[row]
+    if not local.located:
+        _locate(model, row, event.features)
+    return _standard(local, event.value)
+
+
+@kernel
+def _standard(local: Record, value: float) -> float:
+    offset = value - local.centre
+    if abs(offset) <= 8 * DUST * abs(value):
+        return 0.0
+    return float(offset / local.scale)
+
+
+@kernel
+def _locate(model: Conditional, row: int, features: Floats) -> None:
+    local, columns, widths = model.local[row], model.columns[row], model.widths[row]
+    size, periods = _size(model, row), model.axes.periods
+    weights, values = model.bench.scratch[:size], columns[0][:size]
+    least, total = kernel_weights(columns[1:], size, features, widths[1:], periods[1:], weights)
+    mean, errors = _weighted_sums(weights, values, model.overall[row].mean, model.errors[row])
+    local.centre = mean = model.overall[row].mean + mean / total
+    local.support = support = total * math.exp(-least)
+    # The scale is relative to the usual error, so that early guesses of that leave no trace.
+    usual = max(local.error, DUST * abs(mean), 1e-150)
+    scale = (support / total * errors / usual + BORROWED) / (support + BORROWED)
+    # With few neighbours the centre is uncertain. With none, any value seen so far may come.
+    variance = scale * scale * (1 + 1 / max(support, 1.0))
+    if least > 0:
+        variance += min(model.overall[row].variance / usual**2, 1e100) / (1 + 2 * support) ** 4
+    local.scale = math.sqrt(variance)
+    local.located = True
+
+
+@vectorised
+def _weighted_sums(
+    weights: Floats, values: Floats, origin: float, errors: Floats
+) -> tuple[float, float]:
+    offsets = sizes = 0.0
+    for index in range(len(weights)):
+        offsets += weights[index] * (values[index] - origin)
+        sizes += weights[index] * errors[index]
+    return offsets, sizes
+
+
+def create(settings: ModelSettings, periods: tuple[float, ...]) -> Conditional:
+    axes = 1 + len(periods)
+    return Conditional(
+        kde.bench(settings, CAUTION),
+        np.zeros(0, kde.STATE),
+        np.zeros((0, settings.window)),
+        Axes(np.array([0.0, *periods]), np.empty(axes)),
+        np.zeros(0, LOCAL),
+        np.zeros(0, np.dtype(SPREAD)),
+        np.zeros((0, axes)),
+        np.zeros((0, axes, settings.window)),
+        np.zeros((0, settings.window), np.float64),
+    )

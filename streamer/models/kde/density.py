@@ -1,0 +1,206 @@
+"""Gaussian kernels over a window: their weights, their width, and the mode of their sum."""
+
+import math
+
+import numpy as np
+
+from streamer.compile.jit import kernel, vectorised
+from streamer.events import Floats
+from streamer.models.base import DUST
+
+SAMPLE = 128  # points that a bandwidth is chosen from
+NARROWEST = 1e-150
+FARTHEST = 1e100  # bandwidths; the square of it stays finite
+STARTS = 12  # points from which the stream looks for the mode
+
+
+@vectorised
+def add_distances(
+    exponents: Floats, points: Floats, at: float, width: float, period: float
+) -> None:
+    """Add each point's half squared distance from `at`, the short way round if there is one."""
+    scale, lap = 1 / width, period if period > 0 else math.inf
+    for index in range(len(points)):
+        distance = abs(points[index] - at)
+        distance = np.fmin(np.fmin(distance, lap - distance) * scale, FARTHEST)
+        exponents[index] += 0.5 * distance * distance
+
+
+@vectorised
+def exponentiate(exponents: Floats) -> tuple[float, float]:
+    """Turn exponents t into weights exp(least - t), so that some survive far from every point.
+
+    Returns `least` and the sum of the weights.
+    """
+    least, total = smallest(exponents), 0.0
+    for index in range(len(exponents)):
+        exponents[index] = weight = _decay(exponents[index] - least)
+        total += weight
+    return least, total
+
+
+@vectorised
+def smallest(values: Floats) -> float:
+    """Of values that are not negative. Their bits sort as they do, and integers vectorise."""
+    least = np.float64(math.inf).view(np.int64)
+    for index in range(len(values)):
+        least = min(least, np.float64(values[index]).view(np.int64))
+    return float(np.int64(least).view(np.float64))
+
+
+@vectorised
+def _decay(t: float) -> float:
+    """exp(-t) to within 1e-13, in arithmetic that vectorises where a call to libm does not."""
+    r = np.fmin(t, 48.0) / -64
+    power = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320)))
+    power = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * power))))
+    for _ in range(6):
+        power *= power
+    return float(power) if t < 48 else 0.0
+
+
+@kernel
+def kernel_weights(
+    columns: Floats, size: int, at: Floats, widths: Floats, periods: Floats, weights: Floats
+) -> tuple[float, float]:
+    """Weigh the first `size` points by their nearness to `at`, which has an entry per column."""
+    fill(weights, 0.0)
+    for axis in range(len(at)):
+        add_distances(weights, columns[axis][:size], at[axis], widths[axis], periods[axis])
+    return exponentiate(weights)
+
+
+@kernel
+def joint_density(
+    columns: Floats, size: int, at: Floats, widths: Floats, periods: Floats, scratch: Floats
+) -> float:
+    least, total = kernel_weights(columns, size, at, widths, periods, scratch[:size])
+    logarithm = math.log(total / size) - least
+    for axis in range(len(at)):
+        logarithm -= math.log(math.sqrt(2 * math.pi) * widths[axis])
+    return math.exp(min(logarithm, 700.0))
+
+
+@vectorised
+def mode(values: Floats, weights: Floats, width: float, starts: int) -> float:
+    """Climb from the highest of some points, which are spread evenly through the weight."""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    best, highest, passed = values[0], -1.0, 0.5
+    for index in range(len(values)):
+        passed += weights[index] * (starts / total)
+        if passed >= 1:
+            passed %= 1
+            height = _rough_height(values, weights, values[index], width)
+            if height > highest:
+                best, highest = values[index], height
+    for _ in range(100):
+        step = _ascent(values, weights, best, width)
+        best += step * width
+        if abs(step) < 1e-3:  # Newton's error is about the square of its last step
+            break
+    return float(best)
+
+
+@vectorised
+def _rough_height(values: Floats, weights: Floats, at: float, width: float) -> float:
+    scale, height = 1 / width, 0.0
+    for index in range(len(values)):
+        distance = (values[index] - at) * scale
+        bell = np.fmax(1 - distance * distance / 32, 0.0)
+        for _ in range(4):
+            bell *= bell
+        height += weights[index] * bell
+    return height
+
+
+@vectorised
+def _ascent(values: Floats, weights: Floats, at: float, width: float) -> float:
+    """Newton's step on the log density, in bandwidths. It goes uphill, and never far."""
+    scale, total, first, second = 1 / width, 0.0, 0.0, 0.0
+    for index in range(len(values)):
+        distance = np.fmax(np.fmin((values[index] - at) * scale, FARTHEST), -FARTHEST)
+        weight = weights[index] * _decay(0.5 * distance * distance)
+        total += weight
+        first += weight * distance
+        second += weight * distance * distance
+    slope = first / total
+    curvature = 1 - second / total + slope * slope
+    return slope / max(curvature, 2 * abs(slope), 1e-3)
+
+
+@kernel
+def choose_widths(columns: Floats, size: int, widths: Floats, scratch: Floats) -> None:
+    """For the value and then each feature, from the first `size` points."""
+    widths[0] = value_width(columns[0][:size], scratch)
+    for axis in range(1, len(columns)):
+        widths[axis] = feature_width(columns[axis][:size], len(columns) - 1, scratch)
+
+
+@kernel
+def value_width(values: Floats, scratch: Floats) -> float:
+    """Silverman's rule, on a scale that sees the modes one at a time."""
+    sample = scratch[: _sort_sample(values, scratch)]
+    width = 0.9 * _local_scale(sample) * len(values) ** -0.2
+    return max(width, DUST * abs(float(values[0])), NARROWEST)
+
+
+@kernel
+def feature_width(values: Floats, features: int, scratch: Floats) -> float:
+    """Narrower than for a density, so that categories such as weekdays stay apart."""
+    sample = scratch[: _sort_sample(values, scratch)]
+    distinct, closest, whole = 1, math.inf, True
+    for index in range(1, len(sample)):
+        whole &= sample[index] == np.floor(sample[index])
+        if sample[index] > sample[index - 1]:
+            distinct, closest = distinct + 1, min(closest, sample[index] - sample[index - 1])
+    if distinct > 1 and distinct <= max(len(sample) // 4, 12 if whole else 0):
+        return max(closest / 4, NARROWEST)
+    width = 0.5 * _local_scale(sample) * len(values) ** (-1 / (4 + features))
+    return float(max(width, DUST * abs(sample[0]), NARROWEST))
+
+
+@kernel
+def _local_scale(sample: Floats) -> float:
+    """The standard deviation that the typical span of an eighth of the points implies.
+
+    Gaps between modes and far outliers fall in few spans. Ties shrink the scale by their share.
+    Overwrites the sorted sample.
+    """
+    size, reach = len(sample), max(1, len(sample) // 8)
+    spans = 0
+    for index in range(size - reach):
+        span = sample[index + reach] - sample[index]
+        if span > DUST * abs(sample[index]):
+            spans = insert_sorted(sample, spans, span)
+    if spans == 0:
+        return 0.0
+    return float(sample[spans // 2] * spans / (size - reach) * 0.33 * size / reach)
+
+
+@kernel
+def _sort_sample(values: Floats, scratch: Floats) -> int:
+    size = min(len(values), SAMPLE)
+    for index in range(size):
+        # The golden ratio's multiples spread evenly, and keep step with no rhythm in the data.
+        pick = index if size == len(values) else int(index * 0.6180339887498949 % 1 * len(values))
+        insert_sorted(scratch, index, values[pick])
+    return size
+
+
+@kernel
+def insert_sorted(ascending: Floats, size: int, value: float) -> int:
+    """Add a value to the first `size` entries, and return their new number."""
+    place = size
+    while place > 0 and ascending[place - 1] > value:
+        ascending[place] = ascending[place - 1]
+        place -= 1
+    ascending[place] = value
+    return size + 1
+
+
+@kernel
+def fill(values: Floats, value: float) -> None:
+    for index in range(len(values)):
+        values[index] = value

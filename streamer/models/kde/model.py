@@ -1,0 +1,220 @@
+"""`kde`: a kernel density over the window, with fitted tails and a test for its valleys."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.compile.jit import kernel, methods
+from streamer.config.model import ModelSettings
+from streamer.events import MODELS, VIEWS, Floats, Record, Records
+from streamer.models.base import Event, differs
+from streamer.models.kde.density import SAMPLE, STARTS, fill, joint_density, mode, value_width
+from streamer.models.kde.spread import (
+    SPREAD,
+    Caution,
+    add_to_tails,
+    deviations,
+    fit_tail,
+    outward,
+    restart,
+    track,
+)
+from streamer.models.kde.tails import exceeds, quantile, survival, tail_layout, tempered, untempered
+from streamer.models.kde.valleys import fit_edge, locate, valley_p
+from streamer.models.window import (
+    WINDOW,
+    copy_points,
+    describe_flat,
+    empty,
+    is_flat,
+    judge_flat,
+    push,
+    sign,
+)
+
+KDE, VALUE, VALLEY = MODELS.index("kde"), VIEWS.index("value"), VIEWS.index("valley")
+VALLEY_SHARE = 0.1  # of the level; the tails have the rest
+GENERATION = 4  # windows: the tails remember this many, to twice as many
+FEW = 3  # departures from a constant that are still news
+CAUTION = Caution(heaviest=0.9, doubt=2.0, censored=0.15, cluster=0.5, drift=2.0)
+
+WIDTH = [("width", "f8"), ("stale", "i8")]  # `stale`: points since the width was chosen
+STATE = np.dtype([*WINDOW, *WIDTH, *SPREAD, ("tails", tail_layout(64), 2)], align=True)
+
+
+class Bench(NamedTuple):
+    """What all the rows of a kernel model share. None of it is state."""
+
+    bandwidth: float  # 0 to choose it from the data
+    caution: Caution
+    scratch: Floats
+
+
+@methods
+class Kde(NamedTuple):
+    """The score is the distance from the mean, in mean deviations."""
+
+    bench: Bench
+    state: Records
+    window: Floats
+
+    def accepts(self, value: float) -> bool:
+        return True
+
+    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+        judge_value(self.state[row], self.window[row], self.bench, event.value, side, out)
+
+    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+        state, ring, scratch = self.state[row], self.window[row], self.bench.scratch
+        out.expected = likeliest(state, ring, scratch)
+        out.density = density_at(state, self.window[row : row + 1], event.value, scratch)
+        describe_bounds(state, ring, self.bench, event.value, side, level, out)
+
+    def learn(self, row: int, event: Event, outlier: bool) -> None:
+        learn_value(self.state[row], self.window[row], self.bench, event.value, outlier)
+
+    def rebaseline(self, row: int, recent: Floats) -> None:
+        empty(self.state[row])
+        restart(self.state[row])
+        for value in recent:
+            learn_value(self.state[row], self.window[row], self.bench, value, False)
+
+    def points(self, row: int, into: Floats) -> int:
+        return copy_points(self.state[row], self.window[row], into)
+
+
+@kernel
+def judge_value(
+    state: Record, ring: Floats, bench: Bench, value: float, side: int, out: Record
+) -> None:
+    """Bonferroni across the upper tail, the lower tail and the valleys."""
+    out.model, out.view = KDE, VALUE
+    if is_constant(state, state.tails):
+        judge_flat(state, value, side, out)
+        return
+    out.score, out.direction = deviations(state, value), sign(value - state.mean)
+    for which in range(2):
+        tail, way = state.tails[which], outward(which)
+        if exceeds(tail, way * value):
+            chance = survival(fit_tail(state, tail, way, bench.caution), way * value)
+            out.p_value = tempered(min(1.0, chance / _share(side))) if side * way >= 0 else 1.0
+            out.direction = way
+            return
+    higher, lower, near = locate(ring[: state.size], value, state.width)
+    rank = higher if side > 0 else lower if side < 0 else min(higher, lower)
+    out.p_value = min(1.0, max(rank, state.tails[0].kept / state.tails[0].events[0]) / _share(side))
+    if not near:
+        judge_valley(state, ring, bench.scratch, value, VALLEY_SHARE, out)
+
+
+@kernel
+def judge_valley(
+    state: Record, ring: Floats, scratch: Floats, value: float, share: float, out: Record
+) -> None:
+    """A valley's score is the distance to the nearest point, in bandwidths."""
+    chance, distance = valley_p(ring[: state.size], value, state.width, scratch)
+    if chance / share < out.p_value:
+        out.p_value, out.view, out.score = chance / share, VALLEY, distance / state.width
+
+
+@kernel
+def describe_bounds(
+    state: Record, ring: Floats, bench: Bench, value: float, side: int, level: float, out: Record
+) -> None:
+    """Set `lower` and `upper` around `expected`."""
+    if is_constant(state, state.tails):
+        describe_flat(state, out)
+        return
+    for which in range(2):
+        way = outward(which)
+        fit = fit_tail(state, state.tails[which], way, bench.caution)
+        set_bound(way, way * quantile(fit, untempered(level) * _share(side)), out)
+    if out["view"] == VALLEY and out.p_value < level:
+        describe_valley(state, ring, bench.scratch, value, level * VALLEY_SHARE, out)
+    enclose(value, level, out)
+
+
+@kernel
+def describe_valley(
+    state: Record, ring: Floats, scratch: Floats, value: float, level: float, out: Record
+) -> None:
+    """On the value's side of the mode, flagging starts where its valley does."""
+    out.direction = way = sign(value - out.expected)
+    fit = fit_edge(ring[: state.size], value, way, state.width, scratch)
+    set_bound(way, way * quantile(fit, level), out)
+
+
+@kernel
+def enclose(value: float, level: float, out: Record) -> None:
+    """Keep the mode within the bounds, and a value flagged by its rank alone outside them."""
+    if out.p_value < level and out.lower <= value <= out.upper:
+        out.direction = way = sign(value - out.expected)
+        set_bound(way, np.nextafter(value, out.expected), out)
+    out.lower, out.upper = min(out.lower, out.expected), max(out.upper, out.expected)
+
+
+@kernel
+def set_bound(way: int, bound: float, out: Record) -> None:
+    if way > 0:
+        out.upper = bound
+    else:
+        out.lower = bound
+
+
+@kernel
+def likeliest(state: Record, ring: Floats, scratch: Floats) -> float:
+    weights = scratch[: state.size]
+    fill(weights, 1.0)
+    return mode(ring[: state.size], weights, state.width, STARTS)
+
+
+@kernel
+def density_at(state: Record, columns: Floats, value: float, scratch: Floats) -> float:
+    query = scratch[-3:]
+    query[0], query[1], query[2] = value, state.width, 0.0
+    return joint_density(columns, state.size, query[:1], query[1:2], query[2:], scratch)
+
+
+@kernel
+def learn_value(state: Record, ring: Floats, bench: Bench, value: float, outlier: bool) -> None:
+    """The tails hear of outliers too. They censor a few, and accept those that keep coming."""
+    if not outlier:
+        push(state, ring, value)
+        renew_width(state, ring, bench)
+        track(state, value, float(GENERATION * len(ring)))
+    add_to_tails(state, value, GENERATION * len(ring), 1)
+
+
+@kernel
+def renew_width(state: Record, ring: Floats, bench: Bench) -> None:
+    """Choose the width anew each time that a third of the window is new."""
+    state.stale += 1
+    if 3 * state.stale >= state.size:
+        fixed = bench.bandwidth
+        state.width = fixed if fixed > 0 else value_width(ring[: state.size], bench.scratch)
+        state.stale = 0
+
+
+@kernel
+def is_constant(state: Record, tails: Records) -> bool:
+    """Whether the window is flat, and has been left too seldom for the tails to know a scale."""
+    if not is_flat(state):
+        return False
+    for which in range(2):
+        tail = tails[which]
+        if tail.sizes[0] > FEW and differs(outward(which) * tail.peaks[0, FEW], state.constant):
+            return False
+    return True
+
+
+@kernel
+def _share(side: int) -> float:
+    return (1 - VALLEY_SHARE) * (1.0 if side else 0.5)
+
+
+def bench(settings: ModelSettings, caution: Caution) -> Bench:
+    return Bench(settings.bandwidth or 0.0, caution, np.empty(max(settings.window, SAMPLE) + 3))
+
+
+def create(settings: ModelSettings) -> Kde:
+    return Kde(bench(settings, CAUTION), np.zeros(0, STATE), np.zeros((0, settings.window)))

@@ -1,0 +1,199 @@
+"""How likely a value is beyond the largest seen: a fit to the peaks of a long memory.
+
+Ranks stop at 1 / (n + 1), so smaller p-values need a model. Excesses e over a high threshold are
+straightened to y, which is taken as exponential with an unknown scale:
+
+    y = log(1 + c e) / c   for a curvature c > 0: a power law
+    y = e - c e² / 2       for c <= 0: towards the normal curve
+    P(Y > y) = (1 + y / sum of past y) ** -(number of peaks), which allows for the scale's error
+
+A lower tail is the upper tail of the negated values.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.compile.jit import kernel
+from streamer.events import Floats, Record
+from streamer.models.base import DUST
+
+SHARE = 0.25  # of a short history that counts as its tail
+LONGEST_EXCURSION = 64
+TRUSTED, TEMPER = 4e-5, 0.55
+
+
+def tail_layout(peaks: int) -> np.dtype[np.void]:
+    """`sizes`, `events` and `peaks` have an entry for each of two descending lists.
+
+    [0] covers the last one to two generations. [1] covers the current one, and takes over when
+    that is complete.
+    """
+    fields = [
+        ("threshold", "f8"),
+        ("admission", "f8"),  # the least value that could enter a full list
+        ("peak", "f8"),  # of the excursion under way,
+        ("excursion", "i2"),  # its events so far,
+        ("lull", "i2"),  # and those since the last one above the threshold
+        ("cluster", "f4"),  # the usual length of an excursion, less 1
+        ("offered", "i2"),  # candidates, counted until the list is in full use
+        ("kept", "i2"),  # peaks that come before the threshold; 0 until there is one
+        ("sizes", "i2", 2),
+        ("events", "i4", 2),
+        ("peaks", "f8", (2, peaks + 1)),
+    ]
+    return np.dtype(fields, align=True)
+
+
+class Fit(NamedTuple):
+    threshold: float
+    mass: float  # the chance of passing the threshold
+    curvature: float
+    scale: float  # the mean of y
+    degrees: float
+
+
+@kernel
+def exceeds(tail: Record, value: float) -> bool:
+    return bool(tail.kept > 0 and value - tail.threshold > DUST * abs(tail.threshold))
+
+
+@kernel
+def add(tail: Record, value: float, generation: int, patience: int) -> None:
+    """An excursion is one event to the fit. It ends `patience` events below the threshold."""
+    tail.events[0] += 1
+    tail.events[1] += 1
+    above = exceeds(tail, value)
+    tail.lull = 0 if above else min(tail.lull + 1, patience)
+    if above or (tail.excursion and tail.lull < patience):
+        tail.peak = max(tail.peak, value) if tail.excursion else value
+        tail.excursion += 1
+        # A young threshold may be far too low, and then one excursion would never end.
+        if tail.excursion < min(LONGEST_EXCURSION, tail.events[0] // 16):
+            return
+    if tail.excursion:
+        value = tail.peak
+        tail.cluster += (tail.excursion - 1 - tail.cluster) / 16
+        tail.excursion = 0
+    room = tail.peaks.shape[1]
+    growing = tail.sizes[1] < room or tail.kept < room - 1
+    if growing or value > tail.admission or tail.events[1] >= generation:
+        _keep(tail, value, generation)
+
+
+@kernel
+def _keep(tail: Record, value: float, generation: int) -> None:
+    peaks = tail.peaks
+    for which in range(2):
+        tail.sizes[which] = insert_peak(peaks[which], int(tail.sizes[which]), value)
+    if tail.events[1] >= generation:
+        for index in range(tail.sizes[1]):
+            peaks[0, index] = peaks[1, index]
+        tail.sizes[0], tail.events[0] = tail.sizes[1], tail.events[1]
+        tail.sizes[1] = tail.events[1] = 0
+    tail.offered = min(tail.offered + 1, peaks.shape[1] / SHARE)
+    tail.kept = min(tail.sizes[0] - 1, max(1, int(SHARE * tail.offered)))
+    tail.threshold, tail.admission = peaks[0, tail.kept], peaks[1, -1]
+
+
+@kernel
+def insert_peak(descending: Floats, size: int, value: float) -> int:
+    """Keep the largest values that there is room for. Returns how many there are."""
+    if size == len(descending) and value <= descending[-1]:
+        return size
+    place = min(size, len(descending) - 1)
+    while place > 0 and descending[place - 1] < value:
+        descending[place] = descending[place - 1]
+        place -= 1
+    descending[place] = value
+    return min(size + 1, len(descending))
+
+
+@kernel
+def move(tail: Record, step: float) -> None:
+    """Carry the tail along with a shift of the series."""
+    tail.threshold += step
+    tail.peak += step
+    tail.admission += step
+    for which in range(2):
+        for index in range(tail.sizes[which]):
+            tail.peaks[which, index] += step
+
+
+@kernel
+def forget(tail: Record) -> None:
+    tail.excursion = tail.offered = tail.kept = tail.cluster = 0
+    for which in range(2):
+        tail.events[which] = tail.sizes[which] = 0
+
+
+@kernel
+def fit_peaks(peaks: Floats, events: float, span: float, bend: float, censored: float) -> Fit:
+    """Fit descending peaks, of which the last is the threshold.
+
+    `span` is the threshold's distance from the bulk of the data, and the curvature is `bend`
+    over it. A `censored` share of the peaks counts only as "at least as large as the next": the
+    fit stays valid, and past incidents do not fatten it.
+    """
+    threshold, above = peaks[-1], len(peaks) - 1
+    while above > 0 and peaks[above - 1] - threshold <= DUST * abs(threshold):
+        above -= 1
+    if above >= 8:
+        span = min(span, 8 * (peaks[above // 2] - threshold))
+    elif above > 0:
+        span = max(span, peaks[above // 2] - threshold)
+    span = max(span, DUST * abs(threshold), 1e-150)
+    curvature, hidden = bend / span, int(censored * above)
+    total, product = 0.0, 1.0
+    for index in range(above):
+        excess = min(peaks[max(index, hidden)] - threshold, 1e4 * span)
+        if curvature > 0:
+            product *= 1 + curvature * excess  # one logarithm then serves them all
+        else:
+            total += _straighten(excess, curvature)
+    if curvature > 0:
+        total = math.log(product) / curvature
+    # Where ties leave few peaks, imagined ones of the data's own scale stand in.
+    imagined = 3 / (1 + above * above / 8)
+    degrees = above - hidden + imagined
+    total += imagined * _straighten(span / 2, curvature)
+    return Fit(threshold, (above + 1) / (events + 1), curvature, total / degrees, degrees)
+
+
+@kernel
+def survival(fit: Fit, value: float) -> float:
+    """The chance of this value or more, for one above the threshold."""
+    y = _straighten(value - fit.threshold, fit.curvature) / fit.scale
+    return fit.mass * math.exp(-fit.degrees * math.log1p(y / fit.degrees))
+
+
+@kernel
+def quantile(fit: Fit, chance: float) -> float:
+    """The inverse of `survival`, and the threshold for a chance above its mass."""
+    y = fit.scale * fit.degrees * math.expm1(max(0.0, math.log(fit.mass / chance)) / fit.degrees)
+    if fit.curvature > 0:
+        excess = math.expm1(min(fit.curvature * y, 700.0)) / fit.curvature
+    else:
+        excess = 2 * y / (1 + math.sqrt(1 - 2 * fit.curvature * y))
+    return fit.threshold + (excess if excess < 1e300 else 1e300)
+
+
+@kernel
+def _straighten(excess: float, curvature: float) -> float:
+    if curvature > 0:
+        return math.log1p(curvature * excess) / curvature
+    return excess * (1 - curvature * excess / 2)
+
+
+@kernel
+def tempered(p_value: float) -> float:
+    """Far beyond the data a fit is trusted less: each further decade counts for about half."""
+    return p_value if p_value >= TRUSTED else TRUSTED * math.pow(p_value / TRUSTED, TEMPER)
+
+
+@kernel
+def untempered(level: float) -> float:
+    return (
+        level if level >= TRUSTED else max(TRUSTED * math.pow(level / TRUSTED, 1 / TEMPER), 1e-300)
+    )

@@ -1,0 +1,1 @@
+"""Formulas that several models share: tail probabilities, moments and order statistics."""

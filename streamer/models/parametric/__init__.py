@@ -1,0 +1,1 @@
+"""Models that assume a distribution, one to a file. Start with `normal.py`."""

@@ -1,0 +1,174 @@
+"""`mad` and `iqr`: scores from the median and the quartiles, which outliers barely move."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamer.compile.jit import kernel, methods
+from streamer.config.model import ModelSettings
+from streamer.events import MODELS, Floats, Record, Records
+from streamer.models.base import DUST, Event, differs
+from streamer.models.numerics.order import median_distance, quantile, ranks, replace
+from streamer.models.numerics.special import student_critical, student_p, tail_level
+from streamer.models.window import (
+    WINDOW,
+    copy_points,
+    describe_flat,
+    empty,
+    is_flat,
+    judge_flat,
+    push,
+    sign,
+    standardise,
+)
+
+MAD = MODELS.index("mad")
+SD_PER_MAD = 1.4826  # under normal noise, where the MAD is half the range of the quartiles
+EFFICIENCY = 0.3675  # of either as a measure of scale, against the standard deviation
+# Keeping a long window sorted is mostly waiting for memory, so points join it in groups.
+LONG, GROUP = 512, 16
+
+STATE = np.dtype(
+    [
+        *WINDOW,
+        ("waiting", "i8"),  # the latest points, which are not sorted in yet
+        ("median", "f8"),
+        ("low", "f8"),  # the score is the distance outside low..high...
+        ("high", "f8"),
+        ("unit", "f8"),  # ...in this unit
+        ("centre", "f8"),  # the test is of the distance from here...
+        ("scale", "f8"),  # ...in this unit, as Student's t
+        ("degrees", "f8"),
+        ("displaced", "f8", GROUP),  # by each waiting point
+    ],
+    align=True,
+)
+
+
+@methods
+class Robust(NamedTuple):
+    name: int  # index into MODELS
+    state: Records
+    window: Floats
+    ordered: Floats  # the same values, sorted
+
+    def accepts(self, value: float) -> bool:
+        return True
+
+    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+        state, value = self.state[row], event.value
+        out.model = self.name
+        if is_flat(state):
+            judge_flat(state, value, side, out)
+            return
+        t = standardise(value - state.centre, state.scale)
+        out.p_value, out.direction = student_p(t, state.degrees, side), sign(t)
+        out.score = standardise(max(state.low - value, value - state.high, 0.0), state.unit)
+
+    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+        state = self.state[row]
+        if is_flat(state):
+            describe_flat(state, out)
+            return
+        reach = student_critical(tail_level(level, side), state.degrees) * state.scale
+        out.lower, out.upper = state.centre - reach, state.centre + reach
+        out.expected = state.median
+
+    def learn(self, row: int, event: Event, outlier: bool) -> None:
+        if not outlier:
+            _absorb(self, row, event.value)
+
+    def rebaseline(self, row: int, recent: Floats) -> None:
+        empty(self.state[row])
+        self.state[row].waiting = 0
+        for value in recent:
+            _absorb(self, row, value)
+
+    def points(self, row: int, into: Floats) -> int:
+        return copy_points(self.state[row], self.window[row], into)
+
+
+@kernel
+def _absorb(model: Robust, row: int, value: float) -> None:
+    state, ring, ordered = model.state[row], model.window[row], model.ordered[row]
+    was_flat = is_flat(state)
+    state.displaced[state.waiting] = push(state, ring, value)
+    state.waiting += 1
+    if state.size > LONG and state.waiting < GROUP and not was_flat:
+        return
+    size = state.size
+    for old in state.displaced[: state.waiting]:
+        size -= math.isnan(old)
+    for index in range(state.waiting):
+        old, new = state.displaced[index], ring[state.next - state.waiting + index]
+        size += math.isnan(old)
+        replace(ordered[:size], old, new)
+    state.waiting = 0
+    if not is_flat(state):
+        _fit(state, ordered[:size], model.name)
+
+
+@kernel
+def mad_yardstick(ordered: Floats) -> tuple[float, float, float]:
+    """The score is the distance outside the first two of these, over the third."""
+    median = quantile(ordered, 0.5)
+    return median, median, SD_PER_MAD * median_distance(ordered, median)
+
+
+@kernel
+def iqr_yardstick(ordered: Floats) -> tuple[float, float, float]:
+    low, high = quantile(ordered, 0.25), quantile(ordered, 0.75)
+    return low, high, high - low
+
+
+@kernel
+def _fit(state: Record, ordered: Floats, name: int) -> None:
+    size = len(ordered)
+    low, high, unit = mad_yardstick(ordered) if name == MAD else iqr_yardstick(ordered)
+    centre, sd_per_unit = (low + high) / 2, 1.0 if name == MAD else SD_PER_MAD / 2
+    sd = unit * sd_per_unit
+    if sd <= DUST * abs(centre):  # most values are the same, so measure by the others
+        first, last = _ties(ordered, centre)
+        others = median_distance(ordered, centre, min(last - first, size - 1))
+        sd = max(SD_PER_MAD * others, DUST * abs(centre))
+        unit = sd / sd_per_unit
+    elif _is_rounded(ordered):
+        sd = max(sd, SD_PER_MAD / 2 * (_unrounded(ordered, 0.75) - _unrounded(ordered, 0.25)))
+    state.low, state.high, state.unit = low, high, unit
+    state.median, state.centre = quantile(ordered, 0.5), centre
+    # The errors in the centre and in the scale. The small terms are for windows of two or three.
+    state.scale = sd * math.sqrt(1 + math.pi / 2 / size) * (1 + 3 / size**2)
+    state.degrees = max(1.0, EFFICIENCY * size - 0.1)
+
+
+@kernel
+def _is_rounded(ordered: Floats) -> bool:
+    """Whether the middle value is tied. The spread may then fall short by as much as a step."""
+    middle = len(ordered) // 2
+    below, value, above = ordered[middle - 1], ordered[middle], ordered[(middle + 1) % len(ordered)]
+    return not (differs(below, value) and differs(value, above))
+
+
+@kernel
+def _ties(ordered: Floats, value: float) -> tuple[int, int]:
+    """The slice of values that equal this one, but for rounding."""
+    dust = DUST * abs(value) + 5e-324
+    return ranks(ordered, value - dust, value + dust)
+
+
+@kernel
+def _unrounded(ordered: Floats, share: float) -> float:
+    """A quantile, with tied values spread evenly over the step that they were rounded to."""
+    position = share * len(ordered)
+    value = ordered[int(position)]
+    first, last = _ties(ordered, value)
+    below = value - ordered[first - 1] if first > 0 else math.inf
+    above = ordered[last] - value if last < len(ordered) else math.inf
+    step = min(below, above, ordered[-1] - ordered[0])
+    return float(value + step * ((position - first) / (last - first) - 0.5))
+
+
+def create(settings: ModelSettings) -> Robust:
+    window, ordered = np.zeros((0, settings.window)), np.zeros((0, settings.window))
+    return Robust(MODELS.index(settings.model), np.zeros(0, STATE), window, ordered)
