@@ -18,7 +18,7 @@ from streamer.compile.linking import Loop, Part
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # These files hold no kernel, but they change the machine code of all kernels.
-SHAPING = ("events.py", "compile/jit.py", "compile/linking.py")
+SHAPING = ("events.py", "structured.py", "compile/jit.py", "compile/linking.py")
 Class = TypeVar("Class", bound=type)
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than most
