@@ -1,10 +1,10 @@
-"""Kernels become machine code only as part of a loop, and each loop has its own copies.
+"""Compiles kernels only as part of a loop, and gives each loop its own copies of them.
 
-By default numba optimises and assembles every kernel by itself, then again within each caller. That
-doubles the wait. A loop also calls whichever copy of a kernel its process met first, so a process
-that has just compiled differs in the last bits from one that loads the cache.
+By default numba optimises and assembles every kernel by itself, and then again inside each caller,
+which doubles the wait. A loop also calls whichever copy of a kernel its process met first. A
+process that has just compiled would then differ in the last bits from one that loads the cache.
 
-This is the one file that reaches into numba, and the reason that its version is bounded.
+numba has no option for either, so this file overrides private methods of its code libraries.
 """
 
 from typing import Any
@@ -13,12 +13,13 @@ from numba.core import codegen, compiler
 
 
 class _PartLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code to be linked in, which never runs by itself."""
+    """A kernel's LLVM code, which is linked into loops and never runs by itself."""
 
     def _optimize_final_module(self) -> None:
-        pass
+        """Skipped, since the loop is optimised as a whole."""
 
     def _finalize_final_module(self) -> None:
+        """Mark the library as ready for linking, without making machine code from it."""
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
@@ -34,18 +35,19 @@ class _PartLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
 class _LoopLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
+        """Make the linked kernels private to this loop, so that no other copy can replace them."""
         for function in self._final_module.functions:
             if function.linkage.name == "linkonce_odr":
                 function.linkage = "internal"
         super()._optimize_final_module()
 
 
-class Part(compiler.Compiler):  # type: ignore[misc]
+class PartCompiler(compiler.Compiler):  # type: ignore[misc]
     def __init__(self, typing: Any, target: Any, _: None, *rest: Any) -> None:
         super().__init__(typing, target, _PartLibrary(target.codegen(), "streamer"), *rest)
 
 
-class Loop(compiler.Compiler):  # type: ignore[misc]
+class LoopCompiler(compiler.Compiler):  # type: ignore[misc]
     def __init__(self, typing: Any, target: Any, _: None, *rest: Any) -> None:
         library = _LoopLibrary(target.codegen(), "streamer")
         library.enable_object_caching()
