@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.errors import StreamerError
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -42,6 +44,17 @@ class Batch:
     labels: Sequence[dict[str, str] | None] | None = None
     kinds: NDArray[np.int8] | None = None
     origins: Indices | None = None  # the record's place in its poll, or the line of a file
+
+    def __post_init__(self) -> None:
+        # Kernels do not check their indices, so they would read past the end of a short column.
+        columns: tuple[Any, ...] = self.times, self.values, self.labels, self.kinds, self.origins
+        names = "times", "values", "labels", "kinds", "origins", "feature names", "feature values"
+        for name, column in zip(names, columns + (self.features or ()), strict=False):
+            if column is not None and len(column) != len(self.keys):
+                raise StreamerError(
+                    f"The batch has {len(self.keys)} keys but {len(column)} {name}. "
+                    "Give one of each for every event."
+                )
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -20,7 +20,7 @@ from streamer.detector.scoring.budget import PARTS, REJECTED
 from streamer.detector.series.groups import raw
 from streamer.detector.series.intake import EARLIEST, LATEST
 from streamer.detector.series.state import EVENT, SLOT, Note
-from streamer.detector.series.table import Table
+from streamer.detector.series.table import Stored, Table
 from streamer.errors import StreamerError
 from streamer.events import SCORE, Batch, Floats, Mask, Records, Reject
 
@@ -50,6 +50,18 @@ class Detector:
         self._engine = Engine(settings, table)
         self._counting = settings.counting
         self._plain = not settings.counting and settings.publish != "all"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy and pickle through a snapshot, which later releases can also read."""
+        from streamer.detector.snapshots import load, writing  # which import this module
+
+        snapshot, _ = writing.write(self, Stored(self.table.stored.generation))
+        return load, (snapshot.head, snapshot.chunks), {"watched": self.watched()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # No store holds the snapshot that the copy came from, so its first dump is a whole one.
+        self.table.stored = Stored(self.table.stored.generation)
+        self._engine.watch.resume(state["watched"])
 
     def process(
         self,

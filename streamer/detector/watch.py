@@ -26,7 +26,7 @@ class Watch:
             if len(self.slots) >= self._room:
                 return
             if self._patterns.first(self._table.keys[slot]) is not None:
-                self.slots[slot] = None
+                self.slots.setdefault(slot, None)
 
     def drop(self, slots: Indices) -> None:
         for slot in self.slots.keys() & slots.tolist() if self.slots else ():
@@ -45,6 +45,11 @@ class Watch:
         columns = [scores[name][self._picked].tolist() for name in Reading._fields[1:]]
         readings = map(Reading, values[self._picked].tolist(), *columns)
         self.slots.update(zip(self._owners.tolist(), readings, strict=True))
+
+    def resume(self, readings: dict[str, Reading]) -> None:
+        """Go on from the readings of the detector that this one is a copy of."""
+        self.slots = {self._table.slots[key]: reading for key, reading in readings.items()}
+        self.offer(self._table.live())
 
     def readings(self) -> dict[str, Reading]:
         return {self._table.keys[slot]: reading for slot, reading in self.slots.items() if reading}

@@ -108,7 +108,7 @@ def test_cuts_and_restarts_change_nothing(
     steps, random = script(seed, 700), np.random.default_rng(seed)
     with (
         patch.object(table, "MAX_FEATURE_SETS", feature_sets),
-        patch.multiple(snapshots, BLOCK_BYTES=4096, CHUNK_BYTES=1000),
+        patch.multiple(snapshots.writing, BLOCK_BYTES=4096, CHUNK_BYTES=1000),
     ):
         whole = play(create(max_series=max_series, publish=publish), steps)
         pieces = play(

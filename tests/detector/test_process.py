@@ -9,6 +9,7 @@ from streamer.config.settings import Settings
 from streamer.detector import snapshots
 from streamer.detector.engine import ROUND
 from streamer.errors import StreamerError
+from streamer.events import Batch, Features
 from tests.detector.streams import START, batch, minutes, noise, series
 
 TIMES, VALUES = minutes(50), noise(50)
@@ -164,3 +165,20 @@ def test_sets_of_features_are_bounded_and_freed():
     assert not detector.process("late", [START], [1], {"late": [1]}).rejects
     wide = {f"x{index}": [1] for index in range(17)}
     assert Detector(model="kde").process("a", [START], [1], wide).rejected.all()
+
+
+@pytest.mark.parametrize(
+    "short",
+    [
+        {"times": np.zeros(1)},
+        {"values": np.zeros(3)},
+        {"labels": [None]},
+        {"kinds": np.zeros(0, np.int8)},
+        {"origins": np.arange(1)},
+        {"features": Features([("x",)], np.zeros((2, 1)))},
+        {"features": Features([("x",)] * 2, np.zeros((1, 1)))},
+    ],
+)
+def test_a_batch_refuses_columns_of_unequal_length(short):
+    with pytest.raises(StreamerError, match=f"2 keys but . {next(iter(short))[:5]}"):
+        Batch(**{"keys": ["a", "b"], "times": np.zeros(2), "values": np.zeros(2)} | short)

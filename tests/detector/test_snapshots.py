@@ -1,5 +1,10 @@
+import copy
+import pickle
+from unittest.mock import patch
+
 import lz4.block
 import msgpack
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,10 +13,10 @@ from hypothesis import strategies as st
 from streamer import Detector
 from streamer.config.settings import Settings
 from streamer.detector import snapshots
-from streamer.detector.series.groups import Group
+from streamer.detector.scoring.pool import Pool
+from streamer.detector.snapshots.fields import Layout, copy_fields
 from streamer.errors import StreamerError
-from tests.detector import fixture
-from tests.detector.streams import START, Store, batch, fleet, kinds, series
+from tests.detector.streams import START, Store, batch, fleet, series
 
 KEYS = [f"k{index}" for index in range(300)]
 
@@ -25,25 +30,6 @@ def stored(keys=KEYS, count=40, **keywords):
 
 def plain(sealed):
     return lz4.block.decompress(msgpack.unpackb(sealed)[3])
-
-
-def test_the_layout_is_that_of_the_current_version():
-    content = msgpack.unpackb(fixture.path(snapshots.VERSION).read_bytes())
-    assert fixture.layouts() == content["layouts"], (
-        "Stored arrays have changed. Raise snapshots.VERSION, teach `load` the old format, and run "
-        "python -m tests.detector.fixture"
-    )
-
-
-@pytest.mark.parametrize("version", range(1, snapshots.VERSION + 1))
-def test_a_snapshot_of_each_version_loads_and_goes_on(version):
-    content = msgpack.unpackb(fixture.path(version).read_bytes())
-    restored = snapshots.load(content["head"], content["chunks"]).feed(fixture.events(60, 160))
-    undisturbed = fixture.detector().feed(fixture.events(60, 160))
-    assert ("resolved", "recovered") in kinds(restored.alerts)
-    assert [alert.id for alert in restored.alerts] == [alert.id for alert in undisturbed.alerts]
-    # Another processor may round differently.
-    np.testing.assert_allclose(restored.scores["p_value"], undisturbed.scores["p_value"], 1e-3)
 
 
 def test_only_the_chunks_of_changed_series_are_rewritten():
@@ -135,11 +121,57 @@ def test_a_newer_format_is_refused():
         snapshots.load(head, {})
 
 
-def test_arrays_of_another_layout_are_never_misread(monkeypatch):
-    _, store = stored(["a"])
-    monkeypatch.setattr(Group, "layout", lambda group: "other")
+def test_fields_are_matched_by_name_at_any_depth():
+    inner = np.dtype([("a", "f8"), ("gone", "i2"), ("b", "i4", 2)], align=True)
+    old = np.zeros(2, np.dtype([("flag", "?"), ("inner", inner, 3)], align=True))
+    old["flag"], old["inner"]["a"], old["inner"]["b"] = [True, False], [[1], [2]], [3, 4]
+    described = msgspec.msgpack.decode(msgspec.msgpack.encode(Layout.of(old)), type=Layout)
+    new = np.zeros(3, [("inner", [("b", "i8", 2), ("new", "f8"), ("a", "f4")], 3), ("flag", "?")])
+    copy_fields(new, np.array([2, 0]), np.frombuffer(old.tobytes(), described.dtype()))
+    assert new["flag"].tolist() == [False, False, True] and not new["inner"]["new"].any()
+    assert new["inner"]["a"].tolist() == [[2] * 3, [0] * 3, [1] * 3]
+    assert new["inner"]["b"][2].tolist() == [[3, 4]] * 3
+
+
+def test_a_release_that_adds_a_field_reads_the_state_and_rewrites_it():
+    detector, store = stored()
+    before = set(store.chunks)
+    wider = np.dtype([("added", "f8", 3), *store.load().table.groups[0].pool.tracks.dtype.descr])
+    create = Pool.__init__
+
+    def create_wider(pool, *arguments):
+        create(pool, *arguments)
+        pool.tracks = np.zeros(0, wider)
+
+    with patch.object(Pool, "__init__", create_wider):
+        later = store.load()
+        assert set(store.save(later).gone) == before
+    more = fleet(KEYS, 3, START + 2400)
+    p_values = [each.feed(more).scores["p_value"] for each in (detector, store.load())]
+    np.testing.assert_array_equal(*p_values)
+
+
+def test_a_field_of_another_shape_is_never_misread():
     with pytest.raises(StreamerError, match="another build"):
-        store.load()
+        copy_fields(np.zeros(1, [("a", "f8", 4)]), slice(1), np.zeros(1, [("a", "f8", 1)]))
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_goes_on_as_the_original_does_and_leaves_it_alone(clone):
+    detector, store = stored(watch=["k1"], rules=[{"match": "k2*", "window": 10}])
+    detector.feed(series("k1", [50], START + 2400))
+    twin = clone(detector)
+    assert twin.watched() == detector.watched() != {}
+    more = fleet(KEYS[:30], 20, START + 2460, seed=1)
+    ahead = twin.feed(more)
+    assert len(store.save(detector).chunks) == 1 and len(store.load().points("k3").points) == 40
+    behind = detector.feed(more)
+    assert ahead.alerts == behind.alerts != []
+    assert ahead.scores.tobytes() == behind.scores.tobytes()
+    assert twin.process("k1", [START], [9]).p_value == detector.process("k1", [START], [9]).p_value
+    elsewhere = Store()
+    elsewhere.save(twin)
+    assert elsewhere.load().keys() == KEYS
 
 
 def test_a_restored_detector_takes_new_series():

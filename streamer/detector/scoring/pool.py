@@ -1,5 +1,6 @@
 """The state of many series that share their settings, a row each."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,10 @@ class Pool:
         return {"tracks": self.tracks} | {
             name: array for name, array in fields if isinstance(array, np.ndarray)
         }
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(array.itemsize * math.prod(array.shape[1:]) for array in self.arrays.values())
 
     def reserve(self, rows: int) -> None:
         """Make room for this many rows. Unused ones take no memory until they are written."""

@@ -22,12 +22,12 @@ BLANK = raw(np.zeros(1, SERIES))
 
 @dataclass
 class Stored:
-    """What the last snapshot holds."""
+    """What the store holds, as of the last dump or load."""
 
     generation: int = 0
-    # By group and block of rows: the generation that wrote it, its parts and its checksum.
-    blocks: dict[tuple[int, int], tuple[int, int, int]] = field(default_factory=dict)
-    stale: set[str] = field(default_factory=set)  # chunks that it does not need
+    # The head's entry for each block that the next snapshot may keep, by group and block.
+    blocks: dict[tuple[int, int], tuple[int, ...]] = field(default_factory=dict)
+    chunks: set[str] = field(default_factory=set)
 
 
 class Table:

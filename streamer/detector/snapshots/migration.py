@@ -1,0 +1,80 @@
+"""From format 1 to today's state.
+
+`read_head` describes a snapshot of format 1 as a head of today would, so one loader reads the
+bytes of both. The other functions then turn what was read into today's records and rows.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.lib.format import dtype_to_descr
+
+from streamer.config.detector import DetectorSettings, SeriesSettings
+from streamer.config.fields import build
+from streamer.detector.scoring.pool import Pool
+from streamer.detector.snapshots import format1
+from streamer.detector.snapshots.contents import BlockEntry, GroupEntry, Head
+from streamer.detector.snapshots.fields import Layout, copy_arrays
+from streamer.events import Indices, Records
+
+# A converter fills `rows` of a pool, which are all zeros. Entry `i` of each old array, and of the
+# old series records, is about `rows[i]`. `format1.py` names their fields.
+Converter = Callable[[Mapping[str, Records], Records, SeriesSettings, Pool, Indices], None]
+
+
+def copy_by_name(
+    old: Mapping[str, Records], series: Records, settings: SeriesSettings, pool: Pool, rows: Indices
+) -> None:
+    """The converter for a model whose fields still mean what they meant in format 1."""
+    copy_arrays(pool, rows, old)
+
+
+# A model that has changed more than that is listed here, by its name in the settings. Series with
+# features have a model of their own, which goes by the name "features".
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converter(pool: Pool) -> Converter:
+    model = "features" if pool.supplied or pool.derived else pool.settings.model
+    return CONVERTERS.get(model, copy_by_name)
+
+
+class _OldHead(msgspec.Struct):
+    settings: dict[str, Any]
+    partitions: int
+    fleet: bytes
+    groups: list[tuple[int, int, tuple[str, ...]]]
+    generation: int
+    blocks: list[BlockEntry]
+
+
+def read_head(body: bytes) -> Head:
+    """The settings keep their stored values, defaults included, as a replay depends on them."""
+    old = msgspec.msgpack.decode(body, type=_OldHead)
+    rules = build(DetectorSettings, old.settings).resolved_rules()
+    groups = []
+    for number, rule, supplied in old.groups:
+        settings = rules[rule].settings
+        assert settings is not None
+        features = len(supplied) + sum(name not in supplied for name in settings.features)
+        arrays = format1.arrays(settings.model, settings.window, features)
+        row_bytes = format1.SERIES.itemsize + sum(row.itemsize for row in arrays.values())
+        layouts = {name: _layout(row) for name, row in arrays.items()}
+        block_rows = max(1, format1.BLOCK_BYTES // row_bytes)
+        groups.append(GroupEntry(number, rule, supplied, block_rows, layouts))
+    return Head(
+        settings=old.settings,
+        partitions=old.partitions,
+        fleet=old.fleet,
+        fleet_layout=_layout(format1.FLEET),
+        series_layout=_layout(format1.SERIES),
+        groups=groups,
+        generation=old.generation,
+        blocks=old.blocks,
+    )
+
+
+def _layout(row: np.dtype[Any]) -> Layout:
+    return Layout(dtype_to_descr(row.base), row.shape)
