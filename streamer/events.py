@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -58,6 +59,50 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def select(self, which: slice | Indices, keys: Sequence[str] | None = None) -> "Batch":
+        """The events in this slice or at these indices, under new keys if those are given."""
+
+        def of(column: Any) -> Any:
+            if column is None:
+                return None
+            if isinstance(which, slice) or isinstance(column, np.ndarray):
+                return column[which]
+            return [column[index] for index in which.tolist()]
+
+        return Batch(
+            of(self.keys) if keys is None else keys,
+            of(self.times),
+            of(self.values),
+            self.features and Features(*map(of, self.features)),
+            *map(of, (self.labels, self.kinds, self.origins)),
+        )
+
+    @staticmethod
+    def join(batches: Sequence["Batch"]) -> "Batch":
+        """The events of one or more batches, in order and without their origins."""
+        features = labels = kinds = None
+        if carried := [batch.features.values for batch in batches if batch.features]:
+            names: list[tuple[str, ...]] = []
+            values = np.zeros((sum(map(len, batches)), max(part.shape[1] for part in carried)))
+            for batch in batches:
+                own, part = batch.features or ([()] * len(batch), np.zeros((len(batch), 0)))
+                values[len(names) : len(names) + len(own), : part.shape[1]] = part
+                names += own
+            features = Features(names, values)
+        if any(batch.labels for batch in batches):
+            labels = list(chain(*(batch.labels or [None] * len(batch) for batch in batches)))
+        if any(batch.kinds is not None for batch in batches):
+            parts = [np.zeros(len(b), np.int8) if b.kinds is None else b.kinds for b in batches]
+            kinds = np.concatenate(parts)
+        return Batch(
+            list(chain(*(batch.keys for batch in batches))),
+            np.concatenate([batch.times for batch in batches]),
+            np.concatenate([batch.values for batch in batches]),
+            features,
+            labels,
+            kinds,
+        )
 
 
 class Reject(NamedTuple):

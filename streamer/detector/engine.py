@@ -22,7 +22,7 @@ from streamer.detector.series.intake import take_events
 from streamer.detector.series.state import EVENT, GROUP, MARK, ROW, SLOT, Note
 from streamer.detector.series.table import NO_SLOTS, Table
 from streamer.detector.watch import Watch
-from streamer.events import SCORE, Alert, Batch, Features, Floats, Indices, Mask, Records
+from streamer.events import SCORE, Alert, Batch, Floats, Indices, Mask, Records
 
 ROUND = 1 << 17  # events at most
 NO_KINDS = np.zeros(0, np.int8)
@@ -61,7 +61,11 @@ class Engine:
         """Score the batch. The records of incidents that it retires are added to `ended`."""
         table, start, size = self.table, 0, len(batch.keys)
         while start < size:
-            part = batch if size <= self._span and not start else _part(batch, start, self._span)
+            part = (
+                batch
+                if size <= self._span and not start
+                else batch.select(slice(start, start + self._span))
+            )
             slots, fresh = table.find(part.keys, part.features and part.features.names)
             features = aligned(table, slots, part.features) if part.features else NO_FEATURES
             taken, count, noted = take_events(
@@ -193,16 +197,3 @@ class Engine:
         series["counter"] = series["incident"] = series["count"] = 0
         self.table.groups[series["group"]].pool.clear(series["row"])
         return ended
-
-
-def _part(batch: Batch, start: int, size: int) -> Batch:
-    cut, features = slice(start, start + size), batch.features
-    return Batch(
-        batch.keys[cut],
-        batch.times[cut],
-        batch.values[cut],
-        features and Features(features.names[cut], features.values[cut]),
-        None if batch.labels is None else batch.labels[cut],
-        None if batch.kinds is None else batch.kinds[cut],
-        None if batch.origins is None else batch.origins[cut],
-    )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamer.errors import StreamerError
 from streamer.events import Batch, Indices
-from streamer.formats.records.columns import flatten, lengths, select
+from streamer.formats.records.columns import flatten, lengths
 from streamer.formats.records.features import filled, spread
 
 VERSION = 1
@@ -32,7 +32,7 @@ _decode = msgspec.msgpack.Decoder(Packed).decode
 
 
 def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
-    batch = select(batch, np.asarray(indices, np.int64))
+    batch = batch.select(np.asarray(indices, np.int64))
     names, values = batch.features or ([], np.empty((0, 0)))
     return _encode(
         Packed(

@@ -9,13 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import blake2b
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from streamer.events import Batch, Features, Floats, Indices
-from streamer.formats.records.features import filled, spread
+from streamer.events import Batch, Floats, Indices
 
 PASSES = 16  # after so many, the partitions are taken to contradict each other
 
@@ -48,15 +46,7 @@ class Queue:
         return len(self.offsets)
 
     def __getitem__(self, part: slice) -> "Queue":
-        whole = self.batch
-        batch = Batch(
-            whole.keys[part],
-            whole.times[part],
-            whole.values[part],
-            whole.features and Features(whole.features.names[part], whole.features.values[part]),
-            whole.labels and whole.labels[part],
-            None if whole.kinds is None else whole.kinds[part],
-        )
+        batch = self.batch.select(part)
         return Queue(batch, self.offsets[part], self.series[part], self.arrivals[part])
 
     def boundary(self, count: int, side: Any = "left") -> int:
@@ -70,22 +60,8 @@ EMPTY = Queue.of(Batch([], np.empty(0), np.empty(0)), np.empty(0, np.int64), 0.0
 
 
 def join(queues: Sequence[Queue]) -> Queue:
-    batches = [queue.batch for queue in queues]
-    features = labels = kinds = None
-    if carried := [batch.features for batch in batches if batch.features]:
-        names = chain(*(b.features.names if b.features else [()] * len(b) for b in batches))
-        flat = [values[filled(layouts, values.shape[1])] for layouts, values in carried]
-        features = spread(list(names), np.concatenate(flat))
-    if any(batch.labels for batch in batches):
-        labels = list(chain(*(batch.labels or [None] * len(batch) for batch in batches)))
-    if any(batch.kinds is not None for batch in batches):
-        parts = [np.zeros(len(b), np.int8) if b.kinds is None else b.kinds for b in batches]
-        kinds = np.concatenate(parts)
-    keys = list(chain(*(batch.keys for batch in batches)))
-    times = np.concatenate([batch.times for batch in batches])
-    values = np.concatenate([batch.values for batch in batches])
     return Queue(
-        Batch(keys, times, values, features, labels, kinds),
+        Batch.join([queue.batch for queue in queues]),
         np.concatenate([queue.offsets for queue in queues]),
         np.concatenate([queue.series for queue in queues]),
         np.concatenate([queue.arrivals for queue in queues]),

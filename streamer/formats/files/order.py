@@ -12,7 +12,6 @@ import numpy as np
 from streamer.events import Batch
 from streamer.formats.decoder import Decoded
 from streamer.formats.files.source import Source
-from streamer.formats.records.columns import select
 
 ENOUGH = 10_000  # steps that show the order
 HEAD = 500_000  # events that are held back, at most, to find it
@@ -75,7 +74,7 @@ def _reversed(parts: Iterator[Decoded], *, forced: bool, shown: str) -> Iterator
             steps.add(part.batch)
             starts.append(spool.tell())
             pickle.dump(part.batch, spool, pickle.HIGHEST_PROTOCOL)
-            yield part._replace(batch=select(part.batch, np.zeros(0, np.int64)))
+            yield part._replace(batch=part.batch.select(np.zeros(0, np.int64)))
         turn = forced or steps.back > steps.forward
         if not turn:
             log.warning("%s only starts so, and is scored as it is.", shown)
@@ -83,7 +82,7 @@ def _reversed(parts: Iterator[Decoded], *, forced: bool, shown: str) -> Iterator
             spool.seek(start)
             batch = pickle.load(spool)
             if turn:  # a line's events of one time keep their order
-                batch = select(batch, np.lexsort((batch.times, -batch.origins)))
+                batch = batch.select(np.lexsort((batch.times, -batch.origins)))
             yield Decoded(batch, [], Counter())
 
 

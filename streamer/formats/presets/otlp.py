@@ -15,7 +15,7 @@ from streamer.formats.presets.otlp_messages import (
     read_attributes,
     read_request,
 )
-from streamer.formats.records.columns import mask, numbers, select
+from streamer.formats.records.columns import mask, numbers
 from streamer.formats.records.encodings import too_deep
 from streamer.formats.records.poll import Poll
 from streamer.formats.records.rejects import Fault, Losses, Sieve
@@ -67,7 +67,7 @@ class Otlp:
             kinds=np.repeat(kinds, counts).astype(np.int8),
             origins=sieve.origins,
         )
-        return batch if sieve.kept.all() else select(batch, np.flatnonzero(sieve.kept))
+        return batch if sieve.kept.all() else batch.select(np.flatnonzero(sieve.kept))
 
     def _metrics(
         self, payload: bytes, origin: int, losses: Losses

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.events import Batch, Features, Floats, Indices, Mask
+from streamer.events import Floats, Indices, Mask
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -87,17 +87,3 @@ def flatten(parts: Iterable[Iterable[Item]]) -> list[Item]:
 
 def take(column: Sequence[Item], indices: Indices) -> list[Item]:
     return [column[index] for index in indices.tolist()]
-
-
-def select(batch: Batch, indices: Indices, keys: list[str] | None = None) -> Batch:
-    """The events at `indices`, under new keys if given."""
-    features = batch.features
-    return Batch(
-        take(batch.keys, indices) if keys is None else keys,
-        batch.times[indices],
-        batch.values[indices],
-        features and Features(take(features.names, indices), features.values[indices]),
-        batch.labels and take(batch.labels, indices),
-        None if batch.kinds is None else batch.kinds[indices],
-        None if batch.origins is None else batch.origins[indices],
-    )

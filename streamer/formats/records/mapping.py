@@ -19,7 +19,6 @@ from streamer.formats.records.columns import (
     lengths,
     mask,
     numbers,
-    select,
 )
 from streamer.formats.records.documents import Documents, Rows, either, encode_each, steps
 from streamer.formats.records.features import read_features
@@ -80,7 +79,7 @@ class Mapping:
         batch = replace(batch, values=numbers(values, text=self.paths.numeric_text))
         if not self._valueless:
             sieve.require(np.isfinite(batch.values), lambda index: self.no_number(values[index]))
-        return batch if sieve.kept.all() else select(batch, np.flatnonzero(sieve.kept))
+        return batch if sieve.kept.all() else batch.select(np.flatnonzero(sieve.kept))
 
     def rows(self, poll: Poll, losses: Losses) -> Rows:
         return self.documents.read(*poll.screened(self.settings.max_record_bytes, losses), losses)
@@ -159,10 +158,11 @@ class Mapping:
         if self._many:
             for index in np.flatnonzero(~sieve.kept).tolist():
                 series[index], values[index] = ([], []), {}
-            places = np.repeat(np.arange(len(values)), lengths(values))
-            batch, values = select(batch, places, keys=[]), flatten(map(dict.values, values))
-            sieve = Sieve(sieve.origins[places], sieve.losses)
         keys, labels = flatten([pair[0] for pair in series]), flatten([pair[1] for pair in series])
+        if self._many:
+            places = np.repeat(np.arange(len(values)), lengths(values))
+            batch, values = batch.select(places, keys), flatten(map(dict.values, values))
+            sieve = Sieve(sieve.origins[places], sieve.losses)
         if batch.labels:
             labels = list(map(_both, labels, batch.labels))
         return replace(batch, keys=keys, labels=labels), values, sieve
