@@ -10,11 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from streamer.config.fields import fields
+from streamer.config.detector import DetectorSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.config.model import ModelSettings
 from streamer.config.monitoring import MonitoringSettings
-from streamer.config.settings import Settings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
 
@@ -46,27 +45,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     if arguments.seed < 0:
         raise StreamerError(f"Wrong seed {arguments.seed}. Give 0 or more.")
-    settings = load(Settings, arguments)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     # Only the flag counts: a variable or a file meant for `run` may name a production topic.
     if "bootstrap_servers" in arguments:
-        _send(settings, arguments.seed, arguments.live)
+        _send(load(KafkaSettings, arguments), arguments.seed, arguments.live)
         return
 
     from streamer.demo.shop import WATCH
 
-    # The shop's records are in the native format, whatever the user's own are in.
-    own = {
-        name: getattr(settings, name) for name in fields(ModelSettings) | fields(MonitoringSettings)
-    }
-    settings = Settings(**own, publish="incidents", watch=WATCH)
+    # The user's rules and format are meant for their own series, so only the model is taken.
+    model = vars(load(ModelSettings, arguments))
+    settings = DetectorSettings(**model, publish="incidents", watch=WATCH)
     if arguments.live:
-        _follow(settings, arguments.seed)
+        _follow(settings, load(MonitoringSettings, arguments), arguments.seed)
     else:
         _replay(settings, arguments.seed, arguments.report)
 
 
-def _send(settings: Settings, seed: int, live: bool) -> None:
+def _send(settings: KafkaSettings, seed: int, live: bool) -> None:
     from streamer.bus.commands.feed import feed
     from streamer.demo import stream
 
@@ -78,7 +74,7 @@ def _send(settings: Settings, seed: int, live: bool) -> None:
         print(f"Sent {sent:,} events to {settings.input_topic}. Score them with `streamer run`.")
 
 
-def _follow(settings: Settings, seed: int) -> None:
+def _follow(settings: DetectorSettings, monitoring: MonitoringSettings, seed: int) -> None:
     from streamer.demo import stream
     from streamer.demo.pipeline import Pipeline
     from streamer.demo.shop import FAULTS
@@ -87,15 +83,15 @@ def _follow(settings: Settings, seed: int) -> None:
     from streamer.report.terminal import AlertPrinter
 
     detector, printer = Detector(settings), AlertPrinter(names=(fault.key for fault in FAULTS))
-    pipeline = Pipeline(settings, detector, detector.feed)
-    with Monitor(settings) as monitor:
+    pipeline = Pipeline(detector, detector.feed)
+    with Monitor(monitoring) as monitor:
         monitor.watch(pipeline.metrics)
         for poll in stream.live(seed):
             printer.show(pipeline.poll(poll.messages) + pipeline.publish(detector.tick(poll.time)))
             pipeline.metrics.ready = True
 
 
-def _replay(settings: Settings, seed: int, path: Path) -> None:
+def _replay(settings: DetectorSettings, seed: int, path: Path) -> None:
     from streamer.demo import stream
     from streamer.demo.pipeline import Pipeline
     from streamer.demo.scorecard import scorecard
@@ -113,7 +109,7 @@ def _replay(settings: Settings, seed: int, path: Path) -> None:
     )
     detector, printer = Detector(settings), AlertPrinter(names=(fault.key for fault in FAULTS))
     report = Report(detector, title=f"The demo shop, seed {seed}")
-    pipeline, alerts = Pipeline(settings, detector, report.feed), []
+    pipeline, alerts = Pipeline(detector, report.feed), []
     with progress("Scoring") as advance:
         for poll in stream.recorded(seed):
             published = pipeline.poll(poll.messages)

@@ -15,7 +15,7 @@ from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build
 from streamer.config.files import FileSettings
 from streamer.config.input import InputSettings
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
 
@@ -54,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    settings = load(Settings, arguments)
+    settings = load(ScoreSettings, arguments)
 
     from streamer.evaluation.backtest import Series, backtest, measure
     from streamer.evaluation.truth import find_files, read_labelled, read_windows

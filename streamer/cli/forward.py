@@ -6,7 +6,7 @@ import threading
 
 from streamer.config.forward import ForwardSettings
 from streamer.config.kafka import KafkaSettings
-from streamer.config.settings import Settings
+from streamer.config.settings import ForwarderSettings
 from streamer.config.sources import add_flags, load
 
 
@@ -24,7 +24,7 @@ def main(arguments: argparse.Namespace) -> None:
     from streamer.metrics import ForwardMetrics
     from streamer.monitor import Monitor
 
-    settings = load(Settings, arguments)
+    settings = load(ForwarderSettings, arguments)
     stop, metrics = threading.Event(), ForwardMetrics()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with Monitor(settings, "forward_metrics_port") as monitor, explained():

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from streamer.cli.interrupts import Interrupt
 from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
 from streamer.config.input import InputSettings
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
 
@@ -45,13 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    started, settings = time.perf_counter(), load(Settings, arguments)
+    started, settings = time.perf_counter(), load(ScoreSettings, arguments)
     paths: list[Path] = arguments.files
     if arguments.compare and not arguments.report:
         raise StreamerError("--compare shows models in a report. Add --report FILE.")
 
     from streamer.detector import Detector
-    from streamer.formats.files import names
     from streamer.formats.files.source import shown, total_size
     from streamer.report.terminal import progress, summary
 
@@ -62,57 +62,80 @@ def main(arguments: argparse.Namespace) -> None:
 
         check_writable(arguments.report, paths)
         compare = arguments.compare.split(",") if arguments.compare else []
-        title = ", ".join(shown(Path(path.name)) for path in paths)  # a page is for sharing
+        title = ", ".join(
+            shown(Path(path.name)) for path in paths
+        )  # Reports get shared, so no folders.
         report = Report(detector, title, compare)
-    run, failures = Run(report.feed if report else detector.feed, arguments.list_skipped), 0
-    with progress("Scoring", size) as advance:
-        for path, name in zip(paths, names(paths) if len(paths) > 1 else [None], strict=True):
-            try:
-                run.score(path, name, settings, advance)
-            except StreamerError as error:
-                if len(paths) == 1:
-                    raise
-                log.error("%s", error)
-                failures += 1
-    run.publish((report or detector).finish())
-    if run.events:
-        census = detector.census()
-        summary(
-            events=run.events,
-            series=census.warming + census.ready + census.evicted,
-            flagged=run.flagged,
-            incidents=run.incidents,
-            seconds=time.perf_counter() - started,
-            skipped=run.skipped,
-        )
-    if run.events and report:
-        report.write(arguments.report, skipped=run.skipped)
+    with Interrupt() as interrupt:
+        run = Scoring(report.feed if report else detector.feed, arguments.list_skipped, interrupt)
+        with progress("Scoring", size) as advance:
+            failures = run.score_all(paths, settings, advance)
+        if not interrupt.happened:  # An interrupted bucket has only part of its count.
+            run.publish((report or detector).finish())
+        if run.events:
+            census = detector.census()
+            summary(
+                events=run.events,
+                series=census.warming + census.ready + census.evicted,
+                flagged=run.flagged,
+                incidents=run.incidents,
+                seconds=time.perf_counter() - started,
+                skipped=run.skipped,
+            )
+        if run.events and report:
+            report.write(arguments.report, skipped=run.skipped)
+    if interrupt.happened:
+        raise KeyboardInterrupt
     if failures:
         raise StreamerError(f"{failures} of {len(paths)} files failed, as told above.")
     if not run.events:
         raise StreamerError("There is nothing to score: the input has no events.")
 
 
-class Run:
+class Scoring:
     """Feeds files to a detector, prints its alerts and keeps count."""
 
-    def __init__(self, feed: Callable[["Batch"], "Outcome"], list_skipped: bool) -> None:
+    def __init__(
+        self, feed: Callable[["Batch"], "Outcome"], list_skipped: bool, interrupt: Interrupt
+    ) -> None:
         from streamer.report.terminal import AlertPrinter
 
-        self._feed, self._list_skipped = feed, list_skipped
+        self._feed, self._list_skipped, self._interrupt = feed, list_skipped, interrupt
         self._show = AlertPrinter().show if sys.stdout.isatty() else _write_lines
         self.events = self.flagged = self.incidents = 0
         self.skipped: Counter[str] = Counter()
 
-    def score(
-        self, path: Path, name: str | None, settings: Settings, advance: Callable[[float], None]
+    def score_all(
+        self, paths: list[Path], settings: ScoreSettings, advance: Callable[[float], None]
+    ) -> int:
+        """Returns how many files failed. One bad file among several does not stop the others."""
+        from streamer.formats.files import names
+
+        failures = 0
+        for path, name in zip(paths, names(paths) if len(paths) > 1 else [None], strict=True):
+            try:
+                self._score(path, name, settings, advance)
+            except StreamerError as error:
+                if len(paths) == 1:
+                    raise
+                log.error("%s", error)
+                failures += 1
+        return failures
+
+    def _score(
+        self,
+        path: Path,
+        name: str | None,
+        settings: ScoreSettings,
+        advance: Callable[[float], None],
     ) -> None:
         from streamer.formats.files import read
         from streamer.formats.files.skips import Skips
         from streamer.formats.files.source import shown
 
         skips, before = Skips(shown(path), tell_all=self._list_skipped), self.events
-        for batch, rejects, skipped in read(path, settings, name=name, advance=advance):
+        parts = read(path, settings, name=name, advance=advance)
+        for batch, rejects, skipped in self._interrupt.until(parts):
             skips.add(rejects, skipped)
             if len(batch):
                 self.publish(outcome := self._feed(batch))

@@ -1,4 +1,4 @@
-"""Every setting, for the commands that need them all."""
+"""Groups of settings, combined for the parts of the program that need more than one."""
 
 from dataclasses import dataclass
 
@@ -6,23 +6,40 @@ from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
 from streamer.config.forward import ForwardSettings
 from streamer.config.input import InputSettings
+from streamer.config.kafka import KafkaSettings
 from streamer.config.monitoring import MonitoringSettings
 from streamer.config.output import OutputSettings
 from streamer.config.service import ServiceSettings
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings(
-    DetectorSettings,
-    InputSettings,
-    FileSettings,
-    OutputSettings,
-    ServiceSettings,
-    MonitoringSettings,
-    ForwardSettings,
-):
+class _Combined:
     def __post_init__(self) -> None:
-        # Inheritance alone would run only the first group's checks.
-        for group in Settings.__bases__:
-            if check := getattr(group, "__post_init__", None):
+        """Run the checks of every group. Inheritance alone would run only those of the first."""
+        for group in type(self).__mro__:
+            if group is not _Combined and (check := vars(group).get("__post_init__")):
                 check(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderSettings(_Combined, DetectorSettings, InputSettings):
+    """For reading records. The detector's rules say which features and values an event needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings(DecoderSettings, FileSettings):
+    """For `score` and `evaluate`, which read files."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(DecoderSettings, OutputSettings, ServiceSettings, MonitoringSettings):
+    """For `run`, which reads Kafka."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForwarderSettings(_Combined, KafkaSettings, MonitoringSettings, ForwardSettings):
+    """For `forward`, which reads alerts from Kafka and sends them to Alertmanager."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ScoreSettings, RunSettings, ForwarderSettings):
+    """Every setting. It can stand in for any of the groups."""

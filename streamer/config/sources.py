@@ -31,6 +31,18 @@ def add_flags(parser: argparse.ArgumentParser, group: type, title: str) -> None:
         )
 
 
+def refuse_secret_flags(words: list[str], parser: argparse.ArgumentParser) -> None:
+    """Call this before parsing, because the parser's own errors would print the secret."""
+    flags = {word.partition("=")[0].lower().replace("_", "-") for word in words}
+    for name, field in fields(Settings).items():
+        flag = "--" + name.replace("_", "-")
+        if field.metadata["secret"] and flag in flags:
+            parser.error(
+                f"there is no {flag}, because other users can read a command line. "
+                f"Set {PREFIX}{name.upper()}, or pass {flag}-file."
+            )
+
+
 def load(group: type[Group], arguments: argparse.Namespace) -> Group:
     """One file serves every command, so each takes its own settings and passes over the rest."""
     given = _from_file(arguments.config) | _from_variables() | vars(arguments)

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from streamer.config.settings import Settings
+from streamer.config.output import OutputSettings
+from streamer.config.settings import DecoderSettings
 from streamer.demo.stream import Message
 from streamer.detector import Detector, Outcome
 from streamer.events import Alert, Batch
@@ -13,11 +14,9 @@ from streamer.metrics import Metrics
 
 
 class Pipeline:
-    def __init__(
-        self, settings: Settings, detector: Detector, feed: Callable[[Batch], Outcome]
-    ) -> None:
-        """`feed` is the detector's own, or a report's that wraps it."""
-        self._decoder, self._encode = Decoder(settings), encoder(settings)
+    def __init__(self, detector: Detector, feed: Callable[[Batch], Outcome]) -> None:
+        """`feed` is `detector.feed`, or the `feed` of a report that wraps the detector."""
+        self._decoder, self._encode = Decoder(DecoderSettings()), encoder(OutputSettings())
         self._detector, self._feed = detector, feed
         self.metrics = Metrics()
         self.rejected: Counter[str] = Counter()

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Floats, Mask
 from streamer.formats.files import read
@@ -45,7 +45,7 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def read_windows(path: Path, settings: Settings) -> Windows:
+def read_windows(path: Path, settings: ScoreSettings) -> Windows:
     try:
         text = path.read_text(encoding="utf-8-sig")
         given = msgspec.json.decode(text, type=dict[str, list[tuple[Any, Any]]])
@@ -69,7 +69,7 @@ def read_windows(path: Path, settings: Settings) -> Windows:
 
 
 def read_labelled(
-    path: Path, name: str, settings: Settings, label: str | None, windows: Windows | None
+    path: Path, name: str, settings: ScoreSettings, label: str | None, windows: Windows | None
 ) -> Labelled:
     """Windows are looked up by the series' key, and then by the end of the file's path."""
     skips, batches = Skips(shown(path)), []

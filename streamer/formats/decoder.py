@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamer.config.settings import Settings
+from streamer.config.settings import DecoderSettings
 from streamer.events import Batch, Reject
 from streamer.formats.presets import reader
 from streamer.formats.records.poll import Poll
@@ -20,7 +20,7 @@ class Decoded(NamedTuple):
 class Decoder:
     """A record gives the same events whatever came before it, and whatever it is polled with."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: DecoderSettings) -> None:
         self._reader = reader(settings)
 
     def decode(

@@ -4,7 +4,7 @@ import time
 from threading import Event
 
 from streamer.bus.commands.follow import Follower
-from streamer.config.settings import Settings
+from streamer.config.settings import ForwarderSettings
 from streamer.forward.alertmanager import Alertmanager
 from streamer.forward.firing import Incidents
 from streamer.metrics import ForwardMetrics
@@ -12,7 +12,7 @@ from streamer.metrics import ForwardMetrics
 PAUSE = 1.0  # least seconds between syncs, so that a storm of changes is sent together
 
 
-def forward(settings: Settings, metrics: ForwardMetrics, stop: Event) -> None:
+def forward(settings: ForwarderSettings, metrics: ForwardMetrics, stop: Event) -> None:
     """Until `stop`. It leaves alerts firing then, so that a restart does not resolve them."""
     with Follower(settings, max(settings.forward_max_age, settings.forward_hold)) as follower:
         source = f"{settings.alerts_topic}@{follower.cluster}"

@@ -176,3 +176,8 @@ def test_memory_does_not_grow_with_the_file(save, monkeypatch, step):
         return most
 
     assert peak(100_000) < 1.5 * peak(10_000)
+
+
+def test_a_config_shared_with_the_service_needs_no_kafka_password(save, score):
+    config = save("streamer.toml", 'security_protocol = "SASL_SSL"\nsasl_username = "ann"')
+    assert len(score(save("cpu.csv", SPIKE), "--config", config)) == 1

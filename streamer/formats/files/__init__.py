@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.formats.decoder import Decoded
 from streamer.formats.files import dumps
 from streamer.formats.files.order import in_order
@@ -23,7 +23,7 @@ JSON = re.compile(r'(.*\n){0,3}\s*\{\s*("|$)|\s*\[\s*([{\]]|$)')
 
 def read(
     path: Path,
-    settings: Settings,
+    settings: ScoreSettings,
     *,
     name: str | None = None,
     truths: Sequence[str] = (),
@@ -61,7 +61,7 @@ def _bare(path: Path) -> Path:
     return path.with_suffix("") if re.fullmatch(r"\.[a-zA-Z]+", path.suffix) else path
 
 
-def _read(source: Source, settings: Settings, truths: Sequence[str]) -> Iterator[Decoded]:
+def _read(source: Source, settings: ScoreSettings, truths: Sequence[str]) -> Iterator[Decoded]:
     """The content says what a file is, since pipes have no ending and endings lie."""
     if source.starts_with(b"PAR1"):
         from streamer.formats.files.tables.parquet import read_parquet  # slow to import

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Indices
 from streamer.formats.decoder import Decoded, Decoder
@@ -81,14 +81,16 @@ def _split_document(blocks: Iterable[Block]) -> Iterator[Dump]:
         yield Dump(some, start + 1 + np.arange(len(some)))
 
 
-def is_binary(start: bytes, settings: Settings) -> bool:
+def is_binary(start: bytes, settings: ScoreSettings) -> bool:
     """Whether a file that starts so holds records after their lengths, msgpack or protobuf."""
     protobuf = settings.format == "otlp" and start.startswith(b"\n")
     marked = start.startswith(b"\0") or is_msgpack(start) or protobuf
     return marked and settings.encoding.startswith("utf-8")
 
 
-def split_binary(chunks: Iterator[bytes], source: Source, settings: Settings) -> Iterator[Dump]:
+def split_binary(
+    chunks: Iterator[bytes], source: Source, settings: ScoreSettings
+) -> Iterator[Dump]:
     payloads, size, done = [], 0, 0
     for number, payload in records(io.BufferedReader(_Chunks(chunks)), settings):
         payloads.append(payload)
@@ -114,7 +116,9 @@ class _Chunks(io.RawIOBase):
         return size or self._chunk.readinto(buffer)
 
 
-def read_records(dumps: Iterable[Dump], source: Source, settings: Settings) -> Iterator[Decoded]:
+def read_records(
+    dumps: Iterable[Dump], source: Source, settings: ScoreSettings
+) -> Iterator[Decoded]:
     """The file's name stands in for the records' keys. Without times, records count as seconds."""
     decoder, key = Decoder(settings), source.name.encode()
     timed: bool | None = None

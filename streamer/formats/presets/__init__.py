@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Protocol
 
-from streamer.config.settings import Settings
+from streamer.config.settings import DecoderSettings
 from streamer.events import Batch
 from streamer.formats.presets.connect import Connect
 from streamer.formats.presets.influx import Influx
@@ -35,7 +35,7 @@ class Reader(Protocol):
     def read(self, poll: Poll, losses: Losses) -> Batch: ...
 
 
-def reader(settings: Settings) -> Reader:
+def reader(settings: DecoderSettings) -> Reader:
     if settings.format == "otlp":
         from streamer.formats.presets.otlp import Otlp  # protobuf is slow to import
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from streamer.config.settings import Settings
+from streamer.config.settings import DecoderSettings
 from streamer.formats.records.columns import absent
 from streamer.formats.records.documents import Rows, encode_each
 from streamer.formats.records.encodings import read_leniently, too_deep
@@ -32,7 +32,7 @@ class Schema(msgspec.Struct):
 class Connect(Mapping):
     ENCODED = ("schema",)
 
-    def __init__(self, paths: Paths, settings: Settings) -> None:
+    def __init__(self, paths: Paths, settings: DecoderSettings) -> None:
         super().__init__(paths, settings)
         self._disguised = Memo(self._find_disguised)
 

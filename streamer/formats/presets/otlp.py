@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamer.config.settings import Settings
+from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
 from streamer.formats.presets.otlp_messages import (
@@ -30,7 +30,7 @@ Identity = tuple[str, bytes, Attributes]  # the metric's name, the resource's la
 
 
 class Otlp:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: InputSettings) -> None:
         if any((settings.key, settings.timestamp, settings.value, settings.tags, settings.events)):
             raise StreamerError("otlp takes no paths. Drop key, timestamp, value, tags and events.")
         self._max_bytes = settings.max_record_bytes

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, get_args
 
 from streamer.config.input import FormatName
-from streamer.config.settings import Settings
+from streamer.config.settings import DecoderSettings
 from streamer.formats.decoder import Decoder
 from streamer.formats.records.encodings import read_leniently, too_deep
 
@@ -27,7 +27,7 @@ FOREIGN = {
 NO_PATHS: dict[str, Any] = dict.fromkeys(("key", "timestamp", "value", "events")) | {"tags": ()}
 
 
-def advise(payloads: Sequence[bytes | None], settings: Settings) -> str | None:
+def advise(payloads: Sequence[bytes | None], settings: DecoderSettings) -> str | None:
     """A sentence with the likely cure, if there is one. It costs milliseconds, so ask rarely."""
     sample = list(islice(filter(None, payloads), SAMPLE))
     if not sample:
@@ -50,7 +50,9 @@ def advise(payloads: Sequence[bytes | None], settings: Settings) -> str | None:
     return _paths(sample[0], settings, reason) if reason in ("no_key", "no_value") else None
 
 
-def _fault(sample: list[bytes], settings: Settings, key: bytes | None = b"key") -> str | None:
+def _fault(
+    sample: list[bytes], settings: DecoderSettings, key: bytes | None = b"key"
+) -> str | None:
     """The commonest reason, if most records are rejected."""
     rejects = Decoder(settings).decode(sample, [key] * len(sample), [0] * len(sample)).rejects
     if 2 * len({reject.origin for reject in rejects}) <= len(sample):
@@ -58,7 +60,7 @@ def _fault(sample: list[bytes], settings: Settings, key: bytes | None = b"key") 
     return Counter(reject.reason for reject in rejects).most_common(1)[0][0]
 
 
-def _paths(payload: bytes, settings: Settings, reason: str) -> str | None:
+def _paths(payload: bytes, settings: DecoderSettings, reason: str) -> str | None:
     try:
         event = None if too_deep(payload) else read_leniently(payload)
     except ValueError:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from streamer.config.settings import Settings
+from streamer.config.settings import DecoderSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch
 from streamer.formats.records.columns import (
@@ -38,7 +38,7 @@ class Mapping:
     BUILT: ClassVar[tuple[str, ...]] = ()
     ENCODED: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, paths: Paths, settings: Settings) -> None:
+    def __init__(self, paths: Paths, settings: DecoderSettings) -> None:
         self.paths = paths = paths.overridden(settings)
         self.settings = settings
         if "*" in paths.value:

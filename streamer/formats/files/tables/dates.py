@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Floats, Indices
 from streamer.formats.files.tables.date_patterns import (
@@ -45,7 +45,7 @@ QUARTER_HOUR = 900  # zones change their offsets on multiples of it
 class Times:
     """Reads one file's times. The first cells that show how they are spelled settle it."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ScoreSettings) -> None:
         self._zone = ZoneInfo(settings.timezone)
         self._unit = settings.timestamp_unit
         self._order: str | None = settings.date_order

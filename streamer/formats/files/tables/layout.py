@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streamer.config.detector import DERIVED
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.formats.files.tables.column import Column, listed, listing, named, require, twins
 from streamer.formats.files.tables.date_patterns import is_time
@@ -49,14 +49,14 @@ class Layout(NamedTuple):
         return "; ".join(told if self.times else ["no time, so rows count as seconds", *told])
 
 
-def expected_names(settings: Settings) -> set[str]:
+def expected_names(settings: ScoreSettings) -> set[str]:
     """Names that mark a row as the header."""
     asked = [settings.key, settings.timestamp, settings.value, *settings.tags, *settings.features]
     names = (name for names in asked if names for name in names.split(","))
     return {*TIMES, *VALUES, *KEYS, *NAMES, *map(fold, names)}
 
 
-def find_layout(rows: Rows, settings: Settings, truths: Sequence[str]) -> Layout:
+def find_layout(rows: Rows, settings: ScoreSettings, truths: Sequence[str]) -> Layout:
     """What the settings name comes first. `truths` are names for a column of labels."""
     columns = [Column(place, name, rows) for place, name in enumerate(rows.names)]
     free = list(columns)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.events import Reject
 from streamer.formats.files.dumps import Dump
 from streamer.formats.files.tables.header import fold
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def is_table(dump: Dump, settings: Settings, truths: Sequence[str]) -> bool:
+def is_table(dump: Dump, settings: ScoreSettings, truths: Sequence[str]) -> bool:
     """Events that the service would read in full are left to its decoder."""
     if settings.format != "native" or settings.events:
         return False

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Features, Floats
 from streamer.formats.decoder import Decoded
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 
 def read_table(
-    stretches: Iterable[Rows], source: Source, settings: Settings, truths: Sequence[str]
+    stretches: Iterable[Rows], source: Source, settings: ScoreSettings, truths: Sequence[str]
 ) -> Iterator[Decoded]:
     table, held = None, deque[tuple[Rows, int]]()
     count, size, warned = 0, 0, False
@@ -73,7 +73,7 @@ class Table:
     """Takes its layout from the first rows."""
 
     def __init__(
-        self, first: Rows, source: Source, settings: Settings, truths: Sequence[str]
+        self, first: Rows, source: Source, settings: ScoreSettings, truths: Sequence[str]
     ) -> None:
         self._layout = layout = find_layout(first, settings, truths)
         self._counting = settings.counting

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from streamer.config.settings import Settings
+from streamer.config.settings import ForwarderSettings, RunSettings, ScoreSettings, Settings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
 
@@ -57,3 +57,17 @@ def test_a_misspelt_variable_is_refused_and_those_of_kubernetes_are_not(settings
     monkeypatch.setenv("STREAMER_MODLE", "kde")
     with pytest.raises(StreamerError, match="Did you mean 'STREAMER_MODEL'"):
         settings("")
+
+
+def test_each_command_checks_its_own_groups_and_no_others(tmp_path):
+    (tmp_path / "kafka.toml").write_text('security_protocol = "SASL_SSL"\nsasl_username = "ann"')
+    (tmp_path / "model.toml").write_text('timezone = "Paris"')
+    kafka, model = (argparse.Namespace(config=tmp_path / f"{n}.toml") for n in ("kafka", "model"))
+    assert load(ScoreSettings, kafka) == ScoreSettings()
+    assert load(ForwarderSettings, model) == ForwarderSettings()
+    for group in (RunSettings, ForwarderSettings, Settings):
+        with pytest.raises(StreamerError, match="STREAMER_SASL_PASSWORD"):
+            load(group, kafka)
+    for group in (ScoreSettings, RunSettings, Settings):
+        with pytest.raises(StreamerError, match="IANA"):
+            load(group, model)
