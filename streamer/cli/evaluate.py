@@ -56,11 +56,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> None:
     settings = load(ScoreSettings, arguments)
 
+    from streamer.cli.inputs import total_size
     from streamer.evaluation.backtest import Series, backtest, measure
     from streamer.evaluation.truth import find_files, read_labelled, read_windows
     from streamer.formats.files import names
-    from streamer.formats.files.skips import Skips
-    from streamer.formats.files.source import shown, total_size
+    from streamer.formats.files.source import shown
+    from streamer.formats.skips import Skips
     from streamer.report.terminal import progress
 
     trials = _trials(settings, arguments.compare, arguments.thresholds)
@@ -76,7 +77,7 @@ def main(arguments: argparse.Namespace) -> None:
                 series += found
                 skips = Skips(f"{shown(path)} with {model}")
                 skips.add(rejects, {})
-                skips.tell()
+                skips.close(sum(map(len, file.batches)))
                 advance(1)
     if not any(results):
         raise StreamerError("There is nothing to evaluate: the input has no events.")

@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="FILE",
-        help="CSV, TSV, JSON Lines, Parquet or a topic dump, gzipped or not. - is standard input.",
+        help="CSV, TSV, JSON, Parquet or a topic dump, compressed or not. - is standard input.",
     )
     parser.add_argument("--report", type=Path, metavar="FILE", help="Also write an HTML report.")
     parser.add_argument(
@@ -51,8 +51,9 @@ def main(arguments: argparse.Namespace) -> None:
     if arguments.compare and not arguments.report:
         raise StreamerError("--compare shows models in a report. Add --report FILE.")
 
+    from streamer.cli.inputs import total_size
     from streamer.detector import Detector
-    from streamer.formats.files.source import shown, total_size
+    from streamer.formats.files.source import shown
     from streamer.report.terminal import progress, summary
 
     size, detector, report = total_size(paths), Detector(settings), None
@@ -130,8 +131,8 @@ class Scoring:
         advance: Callable[[float], None],
     ) -> None:
         from streamer.formats.files import read
-        from streamer.formats.files.skips import Skips
         from streamer.formats.files.source import shown
+        from streamer.formats.skips import Skips
 
         skips, before = Skips(shown(path), tell_all=self._list_skipped), self.events
         parts = read(path, settings, name=name, advance=advance)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from streamer.config.fields import setting
+from streamer.errors import StreamerError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +35,11 @@ class FileSettings:
         "The encoding of text files, such as cp1252 or utf-16. utf-8-sig is UTF-8, with or "
         "without a byte-order mark.",
     )
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise StreamerError(
+                f"Unknown encoding {self.encoding!r}. Try cp1252 or utf-16."
+            ) from None

@@ -1,5 +1,6 @@
 """Labelled files: where they are, and which of their events are anomalies."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,14 @@ from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Floats, Mask
 from streamer.formats.files import read
-from streamer.formats.files.skips import Skips
+from streamer.formats.files.cells import quoted
+from streamer.formats.files.layout import TRUTHS
 from streamer.formats.files.source import shown
-from streamer.formats.files.tables.layout import TRUTHS
-from streamer.formats.files.tables.rows import quoted
 from streamer.formats.records.times import to_seconds
+from streamer.formats.skips import Skips
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
+DATA_FILE = re.compile(rf"(?i)({'|'.join(map(re.escape, ENDINGS))})(\.gz|\.bz2|\.xz)?$")
 MEANINGS = dict.fromkeys(("", "0", "0.0", "0,0", "false", "no", "n", "normal", "ok"), False)
 MEANINGS |= dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x", "anomaly", "outlier"), True)
 Windows = dict[str, Floats]  # by file or series: a line for each, with its first and last time
@@ -38,7 +40,7 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     files = []
     for path in paths:
         inside = (each for each in sorted(path.rglob("*")) if not each.name.startswith("."))
-        data = [each for each in inside if each.name.lower().removesuffix(".gz").endswith(ENDINGS)]
+        data = [each for each in inside if DATA_FILE.search(each.name)]
         if path.is_dir() and not data:
             raise StreamerError(f"{shown(path)} has no file that ends in {', '.join(ENDINGS)}.")
         files += data or [path]

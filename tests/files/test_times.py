@@ -95,7 +95,7 @@ def test_a_later_date_settles_the_order(load, small_blocks, pattern):
 
 
 def test_rows_are_held_back_only_so_long(load, small_blocks, monkeypatch):
-    monkeypatch.setattr("streamer.formats.files.tables.table.LOOKAHEAD", 1000)
+    monkeypatch.setattr("streamer.formats.files.tables.LOOKAHEAD", 1000)
     with pytest.raises(StreamerError, match=r"Line 2 .*--date-order"):
         load(table(*["01/02/2026"] * 200, "13/02/2026"))
 

@@ -1,24 +1,35 @@
-"""Files as people save them, to batches of events, in bounded memory."""
+"""Reads files, as people save them, into batches of events, in bounded memory.
 
+Start with `read`. It tells a file's kind by the content, since a pipe has no name. Topic dumps go
+to the service's decoder, in `payloads.py`. Any other file becomes rows of cells, which `tables.py`
+turns into events once `layout.py` has found what each column holds. `sequence.py` comes last.
+"""
+
+import errno
+import lzma
 import os
 import re
+import sys
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 from streamer.config.settings import ScoreSettings
+from streamer.errors import StreamerError
 from streamer.formats.decoder import Decoded
-from streamer.formats.files import dumps
-from streamer.formats.files.order import in_order
-from streamer.formats.files.source import STANDARD_INPUT, Block, Source, blocks_of_lines, opened
-from streamer.formats.files.tables.delimited import read_delimited
-from streamer.formats.files.tables.layout import expected_names
-from streamer.formats.files.tables.objects import is_table, read_objects
-from streamer.formats.files.tables.table import read_table
+from streamer.formats.files import payloads
+from streamer.formats.files.delimited import read_delimited
+from streamer.formats.files.exports import is_export, read_export
+from streamer.formats.files.sequence import in_order
+from streamer.formats.files.source import BLOCK, STANDARD_INPUT, Source, shown
+from streamer.formats.files.tables import read_table
+from streamer.formats.records.dumps import is_binary, split_binary
 
 # One of the first lines opens an object, or the file opens an array of them.
 JSON = re.compile(r'(.*\n){0,3}\s*\{\s*("|$)|\s*\[\s*([{\]]|$)')
+ENDING = re.compile(r"(?i)(?<!/)(\.[a-z]+)??(\.gz|\.bz2|\.xz)?$")
 
 
 def read(
@@ -29,59 +40,59 @@ def read(
     truths: Sequence[str] = (),
     advance: Callable[[float], None] = lambda size: None,
 ) -> Iterator[Decoded]:
-    """The events of a file, or of standard input for `-`. Origins are line numbers.
+    """The events of a file, or of standard input for `-`. Their origins are line numbers.
 
     `name` tells the file's series from those of other files. The first column that `truths` names
-    is passed on as the label `label`. `advance` is told of the bytes read.
+    is passed on as the label `label`. `advance` is called with the number of bytes read.
     """
-    with opened(path, name or names([path])[0], name is not None, advance) as source:
-        yield from in_order(_read(source, settings, truths), settings.order, source)
+    piped = path == STANDARD_INPUT
+    try:
+        with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
+            source = Source(file, settings, shown(path), name or names([path])[0], advance)
+            source.among_others = name is not None
+            yield from in_order(_read(source, truths), source)
+    except UnicodeError as error:
+        raise StreamerError(f"{shown(path)}: {error}. Check --encoding.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or error
+        if cause == os.strerror(errno.ENOSPC):  # Only the reversal of a file writes anything.
+            cause = "the temporary folder is full. Set TMPDIR to another"
+        raise StreamerError(f"Cannot read {shown(path)}: {cause}.") from None
+    except StreamerError as error:
+        raise StreamerError(f"{shown(path)}: {error}") from None
+
+
+def _read(source: Source, truths: Sequence[str]) -> Iterator[Decoded]:
+    if source.starts_with(rb"PAR1.{0,8}[\0-\x08\x15]"):  # A header may start with PAR1 too.
+        from streamer.formats.files.parquet import read_parquet  # This import is slow.
+
+        return read_table(read_parquet(source), source, truths)
+    stream = source.decompressed()
+    if source.settings.encoding.startswith("utf-8") and is_binary(stream, source.settings):
+        parts = split_binary(stream, source.settings, lambda: 0 if source.slow else BLOCK)
+        return payloads.decode(parts, source, from_topic=True)
+    blocks = source.blocks(stream)
+    if (first := next((block for block in blocks if block.text.strip()), None)) is None:
+        return iter(())
+    if source.settings.format == "native" and not JSON.match(first.text):
+        return read_table(read_delimited(first, blocks, source), source, truths)
+    dumps = payloads.split_text(first, blocks)
+    dumps = chain([sample := next(dumps)], dumps)
+    if is_export(sample, source.settings):
+        return read_table(read_export(dumps, source), source, truths)
+    if payloads.is_table(sample, source.settings, truths):
+        return read_table(payloads.read_objects(dumps, source), source, truths)
+    return payloads.decode(dumps, source, from_topic=False)
 
 
 def names(paths: Sequence[Path]) -> list[str]:
     """Each file's name without its ending, and with as much of its path as tells it from others."""
-    wholes = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  (links keep their names)
-    groups: dict[str, set[Path]] = {}
+    wholes = [os.path.abspath(path) for path in paths]  # noqa: PTH100  (A link keeps its name.)
+    bare = {whole: Path(ENDING.sub("", whole)) for whole in wholes}
+    twins, roots, found = Counter(bare.values()), dict[str, str](), []
+    for path in twins:
+        roots[path.name] = os.path.commonpath([roots.get(path.name, path.parent), path.parent])
     for whole in wholes:
-        groups.setdefault(_bare(whole).name, set()).add(whole)
-    found = {}
-    for group in groups.values():
-        root = os.path.commonpath([whole.parent for whole in group])
-        twins = Counter(map(_bare, group))
-        for whole in group:
-            found[whole] = (whole if twins[_bare(whole)] > 1 else _bare(whole)).relative_to(root)
-    return [
-        "stdin" if path == STANDARD_INPUT else os.fsencode(found[whole]).decode(errors="replace")
-        for path, whole in zip(paths, wholes, strict=True)
-    ]
-
-
-def _bare(path: Path) -> Path:
-    path = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-    return path.with_suffix("") if re.fullmatch(r"\.[a-zA-Z]+", path.suffix) else path
-
-
-def _read(source: Source, settings: ScoreSettings, truths: Sequence[str]) -> Iterator[Decoded]:
-    """The content says what a file is, since pipes have no ending and endings lie."""
-    if source.starts_with(b"PAR1"):
-        from streamer.formats.files.tables.parquet import read_parquet  # slow to import
-
-        return read_table(read_parquet(source), source, settings, truths)
-    chunks = source.chunks()
-    start = next(chunks, b"")
-    chunks = chain([start], chunks)
-    if dumps.is_binary(start, settings):
-        return dumps.read_records(dumps.split_binary(chunks, source, settings), source, settings)
-    blocks = blocks_of_lines(chunks, settings.encoding)
-    first = next((block for block in blocks if block.text.strip()), Block("", 1))
-    blocks = chain([first], blocks)
-    if settings.format == "native" and not JSON.match(first.text):
-        delimiter = "\t" if settings.delimiter == "tab" else settings.delimiter
-        rows = read_delimited(blocks, delimiter, expected_names(settings))
-        return read_table(rows, source, settings, truths)
-    records = dumps.split_lines(blocks)
-    sample = next(records, None)
-    records = chain([sample] if sample else [], records)
-    if sample and is_table(sample, settings, truths):
-        return read_table(read_objects(records, source.shown), source, settings, truths)
-    return dumps.read_records(records, source, settings)
+        name = Path(whole) if twins[bare[whole]] > 1 else bare[whole]
+        found.append(bytes(name.relative_to(roots[bare[whole].name])).decode(errors="replace"))
+    return ["stdin" if p == STANDARD_INPUT else name for p, name in zip(paths, found, strict=True)]

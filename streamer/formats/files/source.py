@@ -1,138 +1,88 @@
-"""A file or a pipe, as blocks of bytes or of whole lines."""
+"""A file or a pipe, as decompressed bytes or as blocks of whole lines."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
+import re
 import select
-import sys
-import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from time import monotonic
+from typing import Any, NamedTuple
 
+from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 
 STANDARD_INPUT = Path("-")
-BLOCK = 1 << 20
-LONGEST_LINE = 64 << 20
-PATIENCE = 0.05  # seconds that the lines of a slow pipe wait for more
-FIRST_PATIENCE = 0.5  # longer, since the first block is the sample that shows the layout
+BLOCK, LONGEST_LINE = 1 << 20, 64 << 20
+# The seconds for which lines from a slow pipe wait for more. The first block shows the layout.
+FIRST_PATIENCE, PATIENCE = 0.5, 0.05
+OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, rb"BZh\d1AY": bz2.open, b"\xfd7zXZ": lzma.open}
 UNREADABLE = {
-    b"PK\x03\x04": "a ZIP archive or a workbook. Unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "a workbook. Save it as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Pipe it in with zstdcat",
-    b"\xfd7zXZ": "compressed with xz. Pipe it in with xzcat",
-    b"BZh9": "compressed with bzip2. Pipe it in with bzcat",
+    b"PK\x03\x04|\xd0\xcf\x11\xe0": "a ZIP archive or a workbook. Unpack it, or save it as CSV",
+    b"[(]\xb5/\xfd": "compressed with zstd. Pipe it in with zstdcat",
 }
 
 
 class Block(NamedTuple):
-    """Whole lines, each ending in a line feed. Bytes that are no text are lone surrogates."""
-
-    text: str
-    line: int  # the number of the first
+    text: str  # Each line ends in a line feed. Bytes that are not text are lone surrogates.
+    line: int  # the number of the first line
 
 
 @dataclass
-class Source:
+class Source(io.RawIOBase):
     file: io.BufferedReader
-    shown: str  # for messages
-    name: str  # for series that have none
-    among_others: bool  # whether other files are read with it
-    advance: Callable[[float], None]  # told of the bytes read, as they are on disk
-    slow: bool = False  # whether a pipe has kept us waiting
+    settings: ScoreSettings
+    shown: str  # the file's name in messages
+    name: str  # the key of a series that has none of its own
+    advance: Callable[[float], None]
+    among_others: bool = False  # whether other files are scored with this one
+    slow: bool = False  # whether it is a pipe that has kept us waiting
+    local_zone: Any = None  # the zone of its times, once some turn out to be written without one
 
-    def starts_with(self, magic: bytes) -> bool:
-        return self.file.peek(len(magic)).startswith(magic)
+    def starts_with(self, pattern: bytes) -> bool:
+        return bool(re.match(pattern, self.file.peek(16), re.DOTALL))
 
-    def chunks(self) -> Iterator[bytes]:
-        for magic, advice in UNREADABLE.items():
-            if self.starts_with(magic):
-                raise StreamerError(f"This is {advice}.")
-        stream = gzip.GzipFile(fileobj=self.file) if self.starts_with(b"\x1f\x8b") else self.file
-        if self.file.seekable():
-            position = 0
-            while chunk := stream.read(BLOCK):
-                self.advance(self.file.tell() - position)
-                position = self.file.tell()
-                yield chunk
-        else:
-            patience = FIRST_PATIENCE
-            while chunk := self._gather(stream, patience):
-                self.advance(len(chunk))
-                patience = PATIENCE
-                yield chunk
+    def decompressed(self) -> io.BufferedReader:
+        if magic := next(filter(self.starts_with, UNREADABLE), b""):
+            raise StreamerError(f"This is {UNREADABLE[magic]}.")
+        magic = next(filter(self.starts_with, OPENERS), b"")
+        self._stream, self._position = OPENERS[magic](self.file) if magic else self.file, 0
+        return io.BufferedReader(self, BLOCK)
 
-    def _gather(self, stream: io.BufferedIOBase, patience: float) -> bytes:
-        """Wait for something, then take what follows shortly."""
-        gathered = bytearray(stream.read1(BLOCK))
-        deadline = time.monotonic() + patience
-        while gathered and len(gathered) < BLOCK:
-            left = deadline - time.monotonic()
-            if left < 0 or not select.select([self.file], [], [], left)[0]:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        """Wait for some bytes, and then take whatever follows them shortly."""
+        size, deadline = 0, None
+        while size < len(buffer) and (data := self._stream.read1(len(buffer) - size)):
+            buffer[size : (size := size + len(data))] = data
+            deadline = deadline or monotonic() + (PATIENCE if self._position else FIRST_PATIENCE)
+            if not select.select([self.file], [], [], max(deadline - monotonic(), 0))[0]:
                 self.slow = True
                 break
-            if not (more := stream.read1(BLOCK)):
-                break
-            gathered += more
-        return bytes(gathered)
+        position = self.file.tell() if self.file.seekable() else self._position + size
+        self.advance(position - self._position)
+        self._position = position
+        return size
 
-
-def blocks_of_lines(chunks: Iterable[bytes], encoding: str) -> Iterator[Block]:
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise StreamerError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from None
-    codec = codecs.getincrementaldecoder(encoding)("surrogateescape")
-    decoder = io.IncrementalNewlineDecoder(codec, translate=True)
-    line, unfinished = 1, ""
-    for chunk in chunks:
-        text = decoder.decode(chunk)
-        end = text.rfind("\n") + 1
-        if end:
-            yield Block(unfinished + text[:end], line)
-            line, unfinished = line + text.count("\n"), ""
-        unfinished += text[end:]
-        if len(unfinished) > LONGEST_LINE:
-            raise StreamerError(
-                f"Line {line} is longer than {LONGEST_LINE >> 20} MB. Put one record on a line."
-            )
-    if unfinished := unfinished + decoder.decode(b"", final=True):
-        yield Block(unfinished.removesuffix("\n") + "\n", line)
-
-
-@contextmanager
-def opened(
-    path: Path, name: str, among_others: bool, advance: Callable[[float], None]
-) -> Iterator[Source]:
-    """Whatever goes wrong while the source is read is told with the file's name."""
-    piped = path == STANDARD_INPUT
-    try:
-        with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
-            yield Source(file, shown(path), name, among_others, advance)
-    except UnicodeError as error:
-        raise StreamerError(f"{shown(path)}: {error}. Check --encoding.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise StreamerError(f"Cannot read {shown(path)}: {cause}.") from None
-    except StreamerError as error:
-        raise StreamerError(f"{shown(path)}: {error}") from None
+    def blocks(self, stream: io.BufferedReader) -> Iterator[Block]:
+        codec = codecs.getincrementaldecoder(self.settings.encoding)("surrogateescape")
+        decoder, line, unfinished = io.IncrementalNewlineDecoder(codec, translate=True), 1, ""
+        while chunk := stream.read1(BLOCK):
+            if end := (text := decoder.decode(chunk)).rfind("\n") + 1:
+                yield Block(unfinished + text[:end], line)
+                line, unfinished = line + text.count("\n"), ""
+            if len(unfinished := unfinished + text[end:]) > LONGEST_LINE:
+                raise StreamerError(f"Line {line} is longer than 64 MB. Put one record on a line.")
+        if unfinished := unfinished + decoder.decode(b"", final=True):
+            yield Block(unfinished.removesuffix("\n") + "\n", line)
 
 
 def shown(path: Path) -> str:
     name = "standard input" if path == STANDARD_INPUT else str(path)
     return name if name.isprintable() else repr(name)
-
-
-def total_size(paths: Sequence[Path]) -> int | None:
-    """In bytes, or None if any is a pipe. Refuses at once what would fail later."""
-    for path in paths:
-        if path != STANDARD_INPUT and (path.is_dir() or not path.exists()):
-            cause = (
-                "it is a folder. Name the files in it" if path.is_dir() else "there is no such file"
-            )
-            raise StreamerError(f"Cannot read {shown(path)}: {cause}.")
-    return sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None

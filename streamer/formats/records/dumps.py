@@ -1,29 +1,77 @@
-"""A topic that was saved to a binary file, back to its records."""
+"""Finds the records in a dump, which is a topic that was saved to a file."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from io import BufferedReader
+from typing import Any, NamedTuple
 
 import msgpack
+import msgspec
+import numpy as np
 
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
+from streamer.events import Indices
 from streamer.formats.records.encodings import is_msgpack
 
 CHUNK = 2**16
+OVERHEAD = 32  # bytes that a record takes in memory beside its payload, roughly
 
 
-class Stream(Protocol):
-    """A buffered binary file."""
-
-    def peek(self, size: int, /) -> bytes: ...
-    def read(self, size: int, /) -> bytes: ...
-    def read1(self, size: int, /) -> bytes: ...
+class Dump(NamedTuple):
+    payloads: list[Any]  # bytes, or None for a tombstone
+    lines: Indices  # or the records' numbers, where they are not lines
 
 
-def records(stream: Stream, settings: InputSettings) -> Iterator[tuple[int, bytes]]:
+class KcatRecord(msgspec.Struct):
+    topic: str
+    offset: int
+    payload: str | None
+    key: str | None = None
+    ts: int = -1
+
+
+def open_envelopes(payloads: list[Any], keys: list[bytes], times: list[int]) -> bool:
+    """Unwrap, in place, what `kcat -J` prints: JSON with each record's payload, key and time.
+
+    Returns whether the payloads were wrapped.
+    """
+    if not payloads or not payloads[0].startswith(b'{"topic"'):
+        return False
+    decode = msgspec.json.Decoder(KcatRecord).decode
+    for place, payload in enumerate(payloads):
+        with suppress(ValueError, RecursionError):
+            record = decode(payload)
+            payloads[place] = None if record.payload is None else record.payload.encode()
+            keys[place] = record.key.encode() if record.key else keys[place]
+            times[place] = record.ts
+    return True
+
+
+def is_binary(stream: BufferedReader, settings: InputSettings) -> bool:
+    """Whether the first byte opens a record's length, msgpack or OpenTelemetry's protobuf."""
+    head = stream.peek(1)[:1]
+    return head == b"\0" or is_msgpack(head) or (head == b"\n" and settings.format == "otlp")
+
+
+def split_binary(
+    stream: BufferedReader, settings: InputSettings, enough: Callable[[], int]
+) -> Iterator[Dump]:
+    """The records in parts. A part ends once it holds as many bytes as `enough` returns."""
+    payloads, size, done = [], 0, 0
+    for number, payload in records(stream, settings):
+        payloads.append(payload)
+        size += len(payload) + OVERHEAD
+        if size >= enough():
+            yield Dump(payloads, done + 1 + np.arange(len(payloads)))
+            payloads, size, done = [], 0, number
+    yield Dump(payloads, done + 1 + np.arange(len(payloads)))
+
+
+def records(stream: BufferedReader, settings: InputSettings) -> Iterator[tuple[int, bytes]]:
     """Each payload with its place, counted from 1.
 
-    A payload that is too large or cut short comes as far as the decoder needs to reject it.
+    Of a payload that is too large or cut short, enough is returned for the decoder to reject it.
     """
     head, limit = stream.peek(1)[:1], settings.max_record_bytes
     if head == b"\0":
@@ -33,20 +81,21 @@ def records(stream: Stream, settings: InputSettings) -> Iterator[tuple[int, byte
     return enumerate(_protobuf(stream, limit), 1)
 
 
-def _sized(stream: Stream, limit: int) -> Iterator[bytes]:
-    """Each after its length in four bytes, as from `kcat -f '%R%s'`."""
+def _sized(stream: BufferedReader, limit: int) -> Iterator[bytes]:
+    """Each record follows its length in four bytes, as `kcat -f '%R%s'` writes them."""
     while prefix := stream.read(4):
         size = int.from_bytes(prefix, signed=True)
-        if size >= 0:  # a tombstone has -1
+        if size >= 0:  # A tombstone has the length -1.
             yield _read(stream, size, limit)
 
 
-def _protobuf(stream: Stream, limit: int) -> Iterator[bytes]:
-    """Requests run together read as one, so this gives a request for each resource."""
+def _protobuf(stream: BufferedReader, limit: int) -> Iterator[bytes]:
+    """Protobuf marks no end of a request, so each resource becomes a request of its own."""
     while tag := stream.read(1):
         if tag != b"\n":
             raise _broken("protobuf")
-        # The tag and kcat's separator are the same byte. No ten-byte resource holds a point.
+        # A resource's tag and kcat's separator are both the byte 10. A second 10 is never a
+        # resource's length, because ten bytes cannot hold a point, so the first was a separator.
         if stream.peek(1)[:1] in (b"\n", b""):
             continue
         varint = stream.read(1)
@@ -56,7 +105,7 @@ def _protobuf(stream: Stream, limit: int) -> Iterator[bytes]:
         yield tag + varint + _read(stream, size, limit)
 
 
-def _read(stream: Stream, size: int, limit: int) -> bytes:
+def _read(stream: BufferedReader, size: int, limit: int) -> bytes:
     payload = stream.read(min(size, limit + 1))
     size -= len(payload)
     while size and (rest := stream.read(min(size, CHUNK))):
@@ -64,25 +113,26 @@ def _read(stream: Stream, size: int, limit: int) -> bytes:
     return payload
 
 
-def _msgpack(stream: Stream, limit: int) -> Iterator[bytes]:
+def _msgpack(stream: BufferedReader, limit: int) -> Iterator[bytes]:
     unpacker = msgpack.Unpacker(max_buffer_size=limit + 2 * CHUNK)
-    pending, start = bytearray(), 0
+    pending, done = bytearray(), 0  # `done` counts the bytes before `pending`.
     while chunk := stream.read1(CHUNK):
         pending += chunk
+        start = 0
         try:
             unpacker.feed(chunk)
-            while len(pending) <= limit + CHUNK:
+            while True:
                 unpacker.skip()
-                size, start = unpacker.tell() - start, unpacker.tell()
-                payload = bytes(pending[:size])
-                del pending[:size]
-                if payload != b"\n":  # kcat's separator
+                payload = bytes(pending[start : (start := unpacker.tell() - done)])
+                if payload != b"\n":  # This is kcat's separator.
                     yield payload
         except msgpack.OutOfData:
-            continue
+            del pending[:start]
+            done += start
         except (msgpack.UnpackException, ValueError):
-            pass
-        raise _broken("msgpack")
+            raise _broken("msgpack") from None
+        if len(pending) > limit + CHUNK:
+            raise _broken("msgpack")
     if pending:
         yield bytes(pending)
 

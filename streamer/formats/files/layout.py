@@ -1,0 +1,230 @@
+"""Finds which columns of a table hold the time, the series' name, the values and the features."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from streamer.config.detector import DERIVED
+from streamer.config.settings import ScoreSettings
+from streamer.errors import StreamerError
+from streamer.formats.files.cells import MISSING, TableRows, fold, is_number, quoted, tidy
+from streamer.formats.files.dates import is_time
+
+# These are the conventional names, as `fold` spells them. The likeliest of each kind is first.
+TIMES = ("timestamp", "time_stamp", "datetime", "date_time", "ts", "time", "date", "ds", "epoch")
+VALUES, KEYS = ("value", "val", "metric_value"), ("key", "series")
+TRUTHS = ("label", "is_anomaly", "anomaly", "is_outlier", "outlier", "anomalous", "ground_truth")
+NAMES = (
+    *("series_id", "unique_id", "metric", "metric_name", "name", "measurement", "field"),
+    *("variable", "item_id", "host", "hostname", "server", "instance", "node", "pod", "service"),
+    *("sensor", "device", "machine", "station", "user", "person", "symbol", "ticker", "endpoint"),
+)
+CALENDAR = ("year", "month", "week", "weekday", "day_of_week", "day", "hour", "minute", "t", "step")
+TIMELIKE = re.compile(r"(^|_)(timestamp|date|ts|t|epoch|at|unix)($|_)|^time|(^|_)time$|^1?$")
+IDS, EPOCH_TIME = re.compile(r"(.*_)?id"), re.compile(r"1\d{9}([.,]\d+|(\d{3})*)")
+SERIALS = re.compile(r"(rec(ord)?|seq(uence)?|sample|scan|line|entry|row)?_?(n[or]|num(ber)?)?")
+ASIDES = re.compile(  # Such columns are not scored unless a flag names them.
+    r"|index|idx|row|no|unnamed_\d+|index_level_\d+|(note|comment|remark|unit)s?|description"
+    rf"|message|status|labels|{'|'.join(TRUTHS)}"
+)
+
+
+class Column:
+    """What a column seems to hold, judging by about 50 cells from the table's first rows."""
+
+    def __init__(self, place: int, rows: TableRows) -> None:
+        self.place, self.rows = place, rows
+        self.name, self.folded = rows.names[place], fold(rows.names[place])
+        spread = tidy(rows.columns[place][:: max(1, len(rows.lines) // 50)]).to_pylist()
+        self.sample = sample = [text for text in spread if not MISSING.fullmatch(text)]
+        words = [text for text in sample if not is_number(text)]
+        # One word may mark the gaps between numbers, such as "offline", and outnumber them.
+        gaps = len(set(words)) == 1 and len(set(sample)) > 3
+        self.numeric = gaps or 2 * len(words) <= len(sample)
+        self.dated = not self.numeric and 2 * sum(map(is_time, words)) >= len(sample)
+        self.wordy, self.whole = not (self.numeric or self.dated), all(map(str.isdigit, sample))
+        self.epochs = bool(sample) and all(map(EPOCH_TIME.fullmatch, sample))
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return list(tidy(self.rows.columns[self.place]).to_pylist())
+
+    @cached_property
+    def variety(self) -> int:
+        return len(set(self.texts))
+
+
+class Layout(NamedTuple):
+    times: list[Column]  # none, one, or the date and then the time of day
+    keys: list[Column]
+    tags: list[Column]
+    values: list[Column]  # none where rows are only counted
+    features: dict[str, Column]  # sorted by name
+    truth: list[Column]  # none or one
+    unused: list[Column]
+
+    def describe(self) -> str:
+        """The choice of columns in words, or nothing if it is the obvious one."""
+        plain = all(column.folded in KEYS + NAMES for column in self.keys)
+        plain &= all(column.folded in TIMES or column.dated for column in self.times)
+        if plain and self.times and not (self.unused or self.tags or self.values[1:]):
+            return ""
+        roles = {"time from": self.times, "series from": self.keys + self.tags}
+        roles |= {"values from": self.values, "not using": self.unused}
+        told = [f"{role} {_listed(columns, 5)}" for role, columns in roles.items() if columns]
+        return "; ".join(told if self.times else ["no time, so rows count as seconds", *told])
+
+
+def expected_names(settings: ScoreSettings) -> set[str]:
+    asked = [settings.key, settings.timestamp, settings.value, *settings.tags, *settings.features]
+    names = (name for names in asked if names for name in names.split(","))
+    return {*TIMES, *VALUES, *KEYS, *NAMES, *map(fold, names)}
+
+
+def find_layout(rows: TableRows, settings: ScoreSettings, truths: Sequence[str]) -> Layout:
+    """The columns that the settings name are taken first, and then the conventional ones."""
+    free = list(columns := [Column(place, rows) for place in range(len(rows.names))])
+
+    def take(chosen: Iterable[Column]) -> list[Column]:
+        taken = dict.fromkeys(chosen)
+        free[:] = [column for column in free if column not in taken]
+        return list(taken)
+
+    def asked(names: str | None, flag: str) -> list[Column]:
+        if names is None or (names == "none" and not _named(columns, [names])):
+            return []
+        each = [names] if _named(columns, [names]) else names.split(",")
+        return take(_require(columns, name, flag) for name in each)
+
+    times, keys = asked(settings.timestamp, "--timestamp"), asked(settings.key, "--key")
+    values = asked(settings.value, "--value")
+    tags = take(_require(columns, name, "--tags") for name in settings.tags)
+    supplied = [name for name in settings.features if name not in DERIVED or _named(free, [name])]
+    features = {name: take([_require(columns, name, "--features")])[0] for name in sorted(supplied)}
+    truth = take(_named(free, truths)[:1])
+    if not values and (plain := _named(free, VALUES)):
+        values = asked(plain[0].name, "--value")
+    if settings.timestamp is None and (len(columns) > 1 or settings.bucket):
+        times = take(_find_times(free))
+    if not times and len(supplied) < len(settings.features):
+        raise StreamerError("hour and weekday need a time. Name its column with --timestamp.")
+    asides = take(c for c in free if ASIDES.fullmatch(c.folded) and not c.dated)
+    serials = [c for c in free if SERIALS.fullmatch(c.folded) and _is_serial(c.sample)]
+    unused = take(_named(free, CALENDAR) + (serials if len(serials) < len(free) else []))
+    if settings.key is None and not tags:
+        spare = [c for c in asides if c.folded == "status" or (c.folded == "label" and c.wordy)]
+        identity = take(_find_series(free, times, spare, valued=bool(values)))
+        keys, tags = identity[:1], identity[1:]
+    if not values and not settings.bucket:
+        values = take(c for c in free if c.numeric and not IDS.fullmatch(c.folded))
+        if not values and not settings.counting:
+            raise StreamerError(
+                f"No column is plainly one of values. The columns are {_listed(columns)}. "
+                "Name one with --value, or pass the --format of a topic dump."
+            )
+        if len(values) > 1 and all(is_time(column.name) for column in values):
+            raise StreamerError("The header holds times. Transpose the table to a time per row.")
+    for name, count in Counter(column.name for column in values).items():
+        if count > 1:
+            _require(columns, name, "--value")  # This refuses them, as they would share a key.
+    return Layout(times, keys, tags, values, features, truth, unused + free)
+
+
+def _find_times(free: list[Column]) -> list[Column]:
+    dated = [column for column in free if column.dated]
+    days = [column for column in dated if not any(":" in text for text in column.sample)]
+    clocks = [c for c in dated if all(re.match(r"\d\d?:", text) for text in c.sample)]
+    epochs = [column for column in free if TIMELIKE.search(column.folded) and column.epochs]
+    ordered = [c for c in free if c.epochs and sorted(c.sample) in (c.sample, c.sample[::-1])]
+    found = _named(dated + epochs, TIMES)[:1] or dated or epochs
+    found = found or [*_named(free, TIMES), *ordered][:1]
+    day = (_named(days, TIMES) or days)[:1]
+    choices = [[*day, column] if column in clocks else [column] for column in found]
+    if days and len(days) == len(clocks) == len(dated) / 2:
+        choices = [list(pair) for pair in zip(days, clocks, strict=True)]
+    if len(choices) > 1:
+        one, other = (repr(",".join(map(_flag_name, each))) for each in choices[:2])
+        raise StreamerError(f"Both {one} and {other} hold times. Choose, as in --timestamp {one}.")
+    return choices[0] if choices else []
+
+
+def _find_series(
+    free: list[Column], times: list[Column], spare: list[Column], *, valued: bool
+) -> list[Column]:
+    """The column that names the series, and then those that tell series of one name apart.
+
+    Unless the table is `valued`, a column of numbers may be a measurement even if it is called
+    `user`. It is taken, like a `spare` column, only if the text does not tell the rows apart.
+    """
+    rows = len((free + spare)[0].rows.lines) if free + spare else 0
+
+    def repeats(columns: list[Column]) -> int:
+        """How many rows have the same time as an earlier one, and the same cells in `columns`."""
+        combinations = zip(*(column.texts for column in times + columns), strict=True)
+        return rows - len(set(combinations)) if times else 0
+
+    def names_series(column: Column) -> bool:
+        if not IDS.fullmatch(column.folded):
+            return column.wordy or valued
+        # An id that is always new numbers the rows, unless they are a fleet's and share one time.
+        recurs = column.variety <= 0.9 * rows or (rows < 20 and column.folded != "id")
+        return recurs or (bool(times) and repeats([]) >= 0.99 * (rows - 1))
+
+    known = dict.fromkeys(_named(free, NAMES) + [c for c in free if IDS.fullmatch(c.folded)])
+    likely = [c for c in known if c.sample and (c.wordy or c.whole)]
+    chosen = _named(free, KEYS)[:1] or list(filter(names_series, likely))
+    numbered = [c for c in _named(likely, NAMES) if c not in chosen and not _named(free, KEYS)]
+    texts = [c for c in free if numbered and c.wordy and c.variety <= rows / 2]
+    for column in numbered if numbered and repeats([]) > rows / 4 else ():
+        if repeats(chosen + texts) > rows / 20:
+            chosen = [each for each in likely if each in chosen or each is column]
+    # If many rows still share a time, take any other column that tells them apart.
+    others = [c for c in free if c not in chosen and (c.wordy or (valued and c.numeric))]
+    left = repeats(chosen) if others + spare else 0
+    for column in others + spare if (crowded := 4 * left > rows) else ():
+        recurs = 1 < column.variety <= rows / 2 and (column.wordy or column.whole)
+        if recurs and (fewer := repeats([*chosen, column])) < 0.9 * left:
+            chosen, left = [*chosen, column], fewer
+    for column in others if not chosen else ():
+        varied = column.wordy and all(column.texts) and column.variety > 1
+        if varied and (crowded or column.variety <= rows / 2):
+            raise may_name_series(column, column.texts[0], column.rows.lines[0])
+    return chosen
+
+
+def may_name_series(column: Column, cell: str, line: int) -> StreamerError:
+    return StreamerError(
+        f"The column {quoted(column.name)} may name the series: line {line} has {quoted(cell)}. "
+        f"If so, pass --key {_flag_name(column)!r}. If not, pass --key none."
+    )
+
+
+def _is_serial(sample: list[str]) -> bool:
+    numbers = [text.zfill(20) for text in sample if text.isdigit()]
+    return 2 * len(numbers) > len(sample) and sorted(set(numbers)) in (numbers, numbers[::-1])
+
+
+def _named(columns: list[Column], names: Iterable[str]) -> list[Column]:
+    return [column for name in map(fold, names) for column in columns if column.folded == name]
+
+
+def _require(columns: list[Column], name: str, flag: str) -> Column:
+    """A flag names a column, or else gives its number, counted from 1."""
+    found = [column for column in columns if column.name == name.strip()] or _named(columns, [name])
+    if len(found := found or [c for c in columns if str(c.place + 1) == name.strip()]) > 1:
+        raise StreamerError(f"Two columns are named {quoted(name)}. Give {flag} the number of one.")
+    if not found:
+        raise StreamerError(f"{flag} names {quoted(name)}, which is none of {_listed(columns)}.")
+    return found[0]
+
+
+def _flag_name(column: Column) -> str:
+    plain = column.rows.names.count(column.name) == 1 and re.fullmatch("[^,]{1,60}", column.name)
+    return column.name if plain else str(column.place + 1)
+
+
+def _listed(columns: list[Column], most: int = 20) -> str:
+    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
+    return ", ".join(quoted(column.name) for column in columns[:most]) + more
