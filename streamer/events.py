@@ -18,6 +18,9 @@ Mask = NDArray[np.bool_]
 Records = NDArray[Any]  # a structured array
 Record = Any  # one of its elements, which kernels read and write by attribute
 
+# A time is valid between these epoch seconds, which is within the years that RFC 3339 can write.
+EARLIEST, LATEST = -6e10, 2.5e11
+
 
 class Kind(IntEnum):
     """What the producer says that a value is."""
@@ -48,12 +51,16 @@ class Batch:
 
     def __post_init__(self) -> None:
         # Kernels do not check their indices, so they would read past the end of a short column.
+        size = len(self.keys)
+        plain = self.features is None and self.labels is None and self.kinds is None
+        if plain and self.origins is None and len(self.times) == len(self.values) == size:
+            return
         columns: tuple[Any, ...] = self.times, self.values, self.labels, self.kinds, self.origins
         names = "times", "values", "labels", "kinds", "origins", "feature names", "feature values"
         for name, column in zip(names, columns + (self.features or ()), strict=False):
-            if column is not None and len(column) != len(self.keys):
+            if column is not None and len(column) != size:
                 raise StreamerError(
-                    f"The batch has {len(self.keys)} keys but {len(column)} {name}. "
+                    f"The batch has {size} keys but {len(column)} {name}. "
                     "Give one of each for every event."
                 )
 

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,11 +68,12 @@ def main(arguments: argparse.Namespace) -> None:
         )  # Reports get shared, so no folders.
         report = Report(detector, title, compare)
     with Interrupt() as interrupt:
-        run = Scoring(report.feed if report else detector.feed, arguments.list_skipped, interrupt)
+        run = Scoring((report or detector).feed_in_parts, arguments.list_skipped, interrupt)
         with progress("Scoring", size) as advance:
             failures = run.score_all(paths, settings, advance)
         if not interrupt.happened:  # An interrupted bucket has only part of its count.
-            run.publish((report or detector).finish())
+            for outcome in (report or detector).finish_in_parts():
+                run.publish(outcome)
         if run.events:
             census = detector.census()
             summary(
@@ -97,7 +98,10 @@ class Scoring:
     """Feeds files to a detector, prints its alerts and keeps count."""
 
     def __init__(
-        self, feed: Callable[["Batch"], "Outcome"], list_skipped: bool, interrupt: Interrupt
+        self,
+        feed: Callable[["Batch"], Iterable["Outcome"]],
+        list_skipped: bool,
+        interrupt: Interrupt,
     ) -> None:
         from streamer.report.terminal import AlertPrinter
 
@@ -138,10 +142,10 @@ class Scoring:
         parts = read(path, settings, name=name, advance=advance)
         for batch, rejects, skipped in self._interrupt.until(parts):
             skips.add(rejects, skipped)
-            if len(batch):
-                self.publish(outcome := self._feed(batch))
+            for outcome in self._feed(batch) if len(batch) else ():
+                self.publish(outcome)
                 skips.add(outcome.rejects, outcome.skipped)
-                self.events += len(batch) - len(outcome.rejects)
+                self.events += outcome.taken - len(outcome.rejects)
         self.skipped += skips.counts
         skips.close(self.events - before)
 

@@ -31,8 +31,10 @@ class SeriesSettings(ModelSettings):
         "Seconds that a bucket waits for late events, six buckets at most. Default: 10, or one "
         "bucket if that is less.",
     )
-    silence: NonNegative = setting(
-        5.0, "Report a series that misses this many of its own intervals. 0 turns it off."
+    silence: NonNegative | None = setting(
+        None,
+        "Report a series that misses this many of its own intervals. 0 turns it off. Default: 5, "
+        "or one missed run for a punctual series that comes every 15 minutes or less often.",
     )
     min_silence: NonNegative = setting(20.0, "Seconds of silence below which none is reported.")
     retire_after: Positive = setting(
@@ -42,7 +44,7 @@ class SeriesSettings(ModelSettings):
 
     def __post_init__(self) -> None:
         ModelSettings.__post_init__(self)
-        if 0 < self.silence < 2:
+        if self.silence and self.silence < 2:
             raise StreamerError("A silence is 2 intervals or more. Use 0 to turn it off.")
         if not self.bucket:
             return

@@ -1,4 +1,16 @@
-"""The pure core: its output depends on the events and the settings alone."""
+"""The detector, which turns batches of events into scores and alerts.
+
+It knows no Kafka, file or wall clock, so its output depends on its events, its ticks and its
+settings alone. Start with `detector.py`, the public class, and then `engine.py`, which takes
+events through four stages:
+
+1. Admit: `table/` finds each key's series, and `series/` turns its events into points.
+2. Score: `scoring/pool.py` gives each point to its model, and follows the series' incident.
+3. Judge: `scoring/budget.py` decides which incidents are pages.
+4. Publish: `output/` builds the alerts.
+
+`snapshots/` stores the state, and `changes.py` carries it over to other settings.
+"""
 
 from streamer.detector.detector import Detector
 from streamer.detector.outcome import Census, Outcome, Scores

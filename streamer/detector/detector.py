@@ -1,8 +1,9 @@
 """The detector: events in, scores and alerts out."""
 
 import dataclasses
+import logging
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -14,20 +15,23 @@ from streamer.detector import changes
 from streamer.detector.arguments import as_batch, as_key, as_single
 from streamer.detector.engine import Engine, Round
 from streamer.detector.outcome import Census, Outcome, Reading, Scores, Window
-from streamer.detector.output import notices, publish
-from streamer.detector.scoring import silence
-from streamer.detector.scoring.budget import PARTS, REJECTED
-from streamer.detector.series.groups import raw
-from streamer.detector.series.intake import EARLIEST, LATEST
-from streamer.detector.series.state import EVENT, SLOT, Note
-from streamer.detector.series.table import Stored, Table
+from streamer.detector.output import notices
+from streamer.detector.output.publish import outcome_of
+from streamer.detector.scoring.pool import Pool
+from streamer.detector.scoring.ticks import Verdict, review
+from streamer.detector.series.rate import PARTS
+from streamer.detector.table import eviction
+from streamer.detector.table.arrays import raw
+from streamer.detector.table.groups import FREE
+from streamer.detector.table.table import NO_LIMIT, Stored, Table
 from streamer.errors import StreamerError
-from streamer.events import SCORE, Batch, Floats, Mask, Records, Reject
+from streamer.events import EARLIEST, LATEST, SCORE, Alert, Batch, Floats, Mask, Records, Reject
+
+log = logging.getLogger("streamer")
 
 UNSCORED = np.zeros(1, SCORE)
 for _name in SCORE.names or ():
     UNSCORED[_name] = math.nan if SCORE[_name].kind == "f" else 0
-UNEVENTFUL = ~(Note.ADMITTED | Note.RETURNED)
 
 
 class Detector:
@@ -86,15 +90,14 @@ class Detector:
         batch = as_batch(keys, timestamps, values, features, self.settings.timezone)
         size, records = len(batch.keys), None
         rejects: list[Reject] = []
-        for round in self._engine.rounds(batch, bool(describe), []):
-            plain = not (round.noted & UNEVENTFUL or round.marked & REJECTED or self._counting)
-            if plain and round.taken == size:
-                records = round.scores
+        for round in self._engine.rounds(batch, bool(describe)):
+            rejects += round.rejects
+            if len(round.scores) == size and not (self._counting or round.refused):
+                records = round.scores  # Each event gave one point, so there is nothing to move.
                 continue
             if records is None:
                 records = np.repeat(raw(UNSCORED), size).view(SCORE)
             _spread(round, records[round.start :], self._counting)
-            rejects += publish.rejects_of(self.table, round)
         if records is None:
             records = np.zeros(0, SCORE)
         if rejects:
@@ -103,38 +106,86 @@ class Detector:
 
     def feed(self, batch: Batch, *, describe: bool | Mask = False, quiet: bool = False) -> Outcome:
         """Score and learn a batch. `quiet` leaves the same state, but builds no alerts."""
+        return Outcome.join(self.feed_in_parts(batch, describe=describe, quiet=quiet))
+
+    def feed_in_parts(
+        self, batch: Batch, *, describe: bool | Mask = False, quiet: bool = False
+    ) -> Iterator[Outcome]:
+        """Like `feed`, but in bounded memory: each part has about 150,000 points at most.
+
+        One event can close thousands of buckets, so a small batch can have a vast outcome. A part
+        is scored when it is asked for, and `taken` says how many events it took. The caller may
+        stop after any part, and the remaining events have then changed nothing.
+        """
         times, values = _as_compiled(batch.times), _as_compiled(batch.values)
-        kinds = None if batch.kinds is None else np.array(batch.kinds, np.int8)
-        batch = dataclasses.replace(batch, times=times, values=values, kinds=kinds)
-        outcome = Outcome(changed=len(batch) > 0)
-        return self._gather(outcome, self._engine.rounds(batch, describe, outcome.alerts), quiet)
+        if times is not batch.times or values is not batch.values:
+            batch = dataclasses.replace(batch, times=times, values=values)
+        return self._publish(self._engine.rounds(batch, describe), quiet)
 
     def tick(self, time: float, *, paged: bool = False, quiet: bool = False) -> Outcome:
-        """Let the wall clock reach this time, with every event so far fed.
+        """Let the wall clock reach this time, once every event so far has been fed.
 
-        Reports silences, closes buckets and drops series that are long gone. `paged` says that
-        another detector has just paged for a silence, which those found now are part of.
+        Reports silences, closes buckets and drops series that are long gone. If very many buckets
+        are due, some are left for the next tick. `paged` says that another detector has just
+        paged for a silence, so that those found now are notices.
         """
         if not EARLIEST <= time <= LATEST:
             raise StreamerError(f"The time {time} is not a date in epoch seconds.")
         table, time = self.table, float(time)
-        verdicts = np.zeros(table.places.size, np.int8)
-        silence.review(table.series, table.policies, table.fleet, time, verdicts)
-        if not verdicts.any():
+        verdicts = np.zeros(table.places.size, Verdict.dtype)
+        if not review(table.series, table.policies, table.fleet, time, verdicts):
             return Outcome()
         silent, closing, retiring = (
-            table.oldest_first(np.flatnonzero(verdicts & bit))
-            for bit in (silence.SILENT, silence.CLOSES, silence.RETIRES)
+            table.oldest_first(np.flatnonzero(verdicts[name]))
+            for name in ("silent", "closes", "retires")
         )
-        outcome = Outcome(self._engine.evict(retiring, time), changed=True)
-        outcome.alerts += notices.silences(table, silent, time, paged)
-        return self._gather(outcome, self._engine.closings(closing, time), quiet)
+        alerts = self._engine.evict(retiring, time) + notices.silences(table, silent, time, paged)
+        outcome = Outcome.join(self._publish(self._engine.closings(closing, time), quiet))
+        outcome.alerts, outcome.changed = [] if quiet else alerts + outcome.alerts, True
+        return outcome
 
     def finish(self) -> Outcome:
         """Score the buckets that are still open, at the end of the input."""
-        slots = self.table.live()
-        slots = slots[self.table.policies["bucket"][self.table.series["group"][slots]] > 0]
-        return self._gather(Outcome(changed=len(slots) > 0), self._engine.closings(slots, math.inf))
+        return Outcome.join(self.finish_in_parts())
+
+    def finish_in_parts(self) -> Iterator[Outcome]:
+        """Like `finish`, but in bounded memory. Take every part."""
+        slots, series = self.table.live(), self.table.series
+        counted = self.table.policies["bucket"][series["group"][slots]] > 0
+        slots = slots[counted & ~series["newcomer"][slots]]
+        return self._publish(self._engine.closings(slots, math.inf), quiet=False)
+
+    def memory(self) -> int:
+        """The bytes that the series hold: their models, records, keys and labels.
+
+        It is a running sum, so it is quick, and a replay or a restore gives the same figure. A
+        dump, a load, `reconfigure` and the growth of a pool each need up to as much again for a
+        moment.
+        """
+        return int(self.table.fleet["memory"][0])
+
+    def limit_memory(self, limit: int | None) -> Outcome:
+        """Keep `memory()` within this many bytes from here on. None lifts the limit.
+
+        At the limit, a new key displaces one-off and idle series, and if there are none its event
+        is rejected as `series_limit`. A limit below `memory()` evicts at once: first those series,
+        and then the youngest. So only such a call can cost an active series its model.
+
+        The limit is part of the state, and snapshots hold it. Like a tick, a call whose outcome is
+        `changed` must be repeated at the same place in a replay, unless a snapshot follows it.
+
+        To hold several detectors to one budget, give each its `memory()` plus an equal share of
+        what is left. Share it out again when they come or go, or when one has used up half of its
+        share. If together they hold more than the budget, scale every limit down alike.
+        """
+        if limit is not None and limit < 0:
+            raise StreamerError(f"A memory limit cannot be {limit} bytes. Give 0 or more, or None.")
+        fleet, limit = self.table.fleet[0], NO_LIMIT if limit is None else min(int(limit), NO_LIMIT)
+        changed, fleet["memory_limit"] = limit != fleet["memory_limit"], limit
+        if changed:
+            fleet["next_sweep"] = 0
+        held, ended = self.memory(), self._shed()
+        return Outcome(ended, changed=bool(changed or self.memory() < held))
 
     def forget(self, key: Any) -> Outcome:
         """Erase a series. `changed` says whether there was one."""
@@ -156,7 +207,7 @@ class Detector:
             return Outcome()
         table, ended = changes.carry_over(self.table, settings, partitions)
         self.install(settings, partitions, table)
-        return Outcome(ended, changed=True)
+        return Outcome(ended + self._shed(), changed=True)
 
     def compile(self) -> None:
         """Compile now whatever these settings can call for, so that no event waits for it."""
@@ -165,29 +216,31 @@ class Detector:
                 _rehearse(rule.settings)
 
     def keys(self) -> list[str]:
-        """Of the series that are held, oldest first."""
+        """The keys of the series that are held, oldest first."""
         return list(self.table.keys[self.table.live()])
 
     def points(self, key: Any) -> Window | None:
         """What a series has learned, or None for an unknown key."""
         if (slot := self.table.slots.get(as_key(key))) is None:
             return None
-        series = self.table.series[slot]
-        pool = self.table.groups[series["group"]].pool
+        pool, row = self.table.model_of(slot)
         names = pool.supplied + pool.derived
-        return Window(pool.points(series["row"]), names, pool.derived, pool.settings)
+        return Window(pool.points(row), names, pool.derived, pool.settings)
 
     def census(self) -> Census:
-        """Counts over all series, which takes a pass through them."""
+        """Counts over all the series. It takes a pass through them."""
         table, series, fleet = self.table, self.table.used, self.table.fleet[0]
-        warmups, thresholds = np.ones(len(table.policies)), np.zeros(len(table.policies))
-        for number, group in table.groups.items():
-            warmups[number] = group.settings.warmup_points
-            thresholds[number] = group.settings.threshold
-        groups = series["group"].astype(np.intp)
-        ready = int(np.count_nonzero(series["count"] >= warmups[groups]))
-        flags = float((series["load"] * thresholds[groups]).sum()) / PARTS
-        incidents = int(np.count_nonzero(series["incident"]) + np.count_nonzero(series["silent"]))
+        ready, flags = 0, 0.0
+        incidents = int(np.count_nonzero(series["silence"]["reported"]))
+        for group in table.groups.values():
+            if isinstance(group.pool, Pool):
+                rows = np.flatnonzero(group.slots[: group.rows.size] != FREE)
+                tracks, loads = group.pool.tracks, series["rate"]["load"][group.slots[rows]]
+                ready += int(
+                    np.count_nonzero(tracks["count"][rows] >= group.settings.warmup_points)
+                )
+                incidents += int(np.count_nonzero(tracks["incident"][rows]))
+                flags += float((loads * group.settings.threshold).sum()) / PARTS
         pages = min(flags, float(fleet["budget"]))
         return Census(
             int(fleet["live"]) - ready, ready, int(fleet["evicted"]), incidents, flags, pages
@@ -197,39 +250,37 @@ class Detector:
         """The latest point of each series on the `watch` list."""
         return self._engine.watch.readings()
 
-    def _gather(self, outcome: Outcome, rounds: Iterable[Round], quiet: bool = False) -> Outcome:
-        parts = []
-        for round in rounds:
-            if not quiet:
-                outcome.alerts += publish.alerts_of(self.table, round, self.settings.publish)
-            if round.noted or round.marked & REJECTED:
-                outcome.rejects += publish.rejects_of(self.table, round)
-                outcome.skipped += publish.skips_of(round)
-            points, scores = round.points[:, : len(round.scores)], raw(round.scores)
-            kept = np.flatnonzero(~round.scores["rejected"]) if round.marked & REJECTED else ...
-            times, values = round.measures[:, : len(scores)][:, kept].copy()
-            outcome.keys += self.table.keys.take(points[SLOT, kept]).tolist()
-            parts.append((times, values, scores[kept], points[EVENT, kept] + round.start))
-        if parts:
-            columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-            outcome.times, outcome.values, scores, outcome.indices = columns
-            outcome.scores = scores.view(SCORE)
-        if quiet:
-            outcome.alerts.clear()
-        return outcome
+    def _publish(self, rounds: Iterable[Round], quiet: bool) -> Iterator[Outcome]:
+        publish = None if quiet else self.settings.publish
+        return (outcome_of(self.table, round, publish) for round in rounds)
+
+    def _shed(self) -> list[Alert]:
+        """Get under the memory limit."""
+        if len(slots := eviction.surplus(self.table)):
+            log.warning("Dropped %d series, as they no longer fit in memory.", len(slots))
+        ended = self._engine.evict(slots)
+        left = self.table.fleet["memory_limit"][0] - self.memory()
+        if self.table.spare_bytes() > max(left, self.memory() // 8):
+            # Only a new table gives the freed rows back to the system.
+            readings = self.watched()
+            table, _ = changes.carry_over(self.table, self.settings, self.partitions)
+            self.install(self.settings, self.partitions, table)
+            self._engine.watch.resume(readings)
+        return ended
 
 
 def _own(
     settings: DetectorSettings | None, keywords: dict[str, Any], partitions: int
 ) -> DetectorSettings:
-    """Only the detector's settings, checked: a service's would bring secrets into snapshots."""
+    """Keep only the detector's own settings, as a service's would bring secrets into snapshots."""
     if partitions < 1:
         raise StreamerError(f"There cannot be {partitions} partitions. Give 1 or more.")
     if settings is not None and not dataclasses.is_dataclass(settings):
         raise StreamerError('Give settings as keywords, as in Detector(model="kde").')
     names = [name for name in fields(DetectorSettings) if hasattr(settings, name)]
     own = build(DetectorSettings, {name: getattr(settings, name) for name in names} | keywords)
-    # Rules as a snapshot gives them back, and out of the caller's reach.
+    # Rules are copied through msgpack. They then equal those that a snapshot gives back, and the
+    # caller cannot change them.
     rules = msgspec.msgpack.encode(own.rules, enc_hook=lambda number: number.tolist())
     return dataclasses.replace(own, rules=tuple(msgspec.msgpack.decode(rules)))
 
@@ -240,7 +291,7 @@ def _as_compiled(column: Floats) -> Floats:
 
 def _spread(round: Round, records: Records, counting: bool) -> None:
     """Give each event its point's score. One that closes many buckets gets the most unusual."""
-    events, scores = round.points[EVENT, : len(round.scores)], round.scores
+    events, scores = round.points["event"], round.scores
     if counting:
         order = np.lexsort((scores["p_value"], ~scores["flagged"], ~scores["opens"], events))
         events, first = np.unique(events[order], return_index=True)
@@ -249,6 +300,7 @@ def _spread(round: Round, records: Records, counting: bool) -> None:
 
 
 def _rehearse(settings: SeriesSettings) -> None:
+    """Call each kernel that a series with these settings can need."""
     detector = Detector(settings, counter=False, max_series=2)  # type: ignore[arg-type]
     required = dict.fromkeys(settings.required_features, (1.0,))
     detector.process(["plain"], [0.0], [1.0], required)
@@ -256,4 +308,5 @@ def _rehearse(settings: SeriesSettings) -> None:
     detector.points("plain")
     detector.points("featured")
     detector.tick(0.0)
+    detector.process(["plain"], [0.0], [1.0], required)
     detector.finish()

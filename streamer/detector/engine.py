@@ -1,7 +1,8 @@
-"""Takes a batch through the intake, the models and the budget, a round at a time.
+"""Takes events through the detector a round at a time: admit them, score them, judge incidents.
 
-A round ends wherever the table must change under Python's hand, so such changes fall between the
-same two events however the stream is cut into batches.
+A round yields a bounded number of points. It also ends before any event that needs a change to
+the table, such as an eviction, and the next round starts by making that change. So the change
+falls between the same two events however the stream was cut into batches.
 """
 
 import logging
@@ -12,37 +13,45 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings
 from streamer.detector.output import notices
-from streamer.detector.scoring.budget import grade_points
+from streamer.detector.output.rejects import rejects_of
+from streamer.detector.scoring.budget import judge_points
 from streamer.detector.scoring.pool import NONE_DESCRIBED
-from streamer.detector.series import eviction
-from streamer.detector.series.buckets import HEADROOM, close_buckets
-from streamer.detector.series.features import NO_FEATURES, aligned, runs
-from streamer.detector.series.groups import raw
-from streamer.detector.series.intake import take_events
-from streamer.detector.series.state import EVENT, GROUP, MARK, ROW, SLOT, Note
-from streamer.detector.series.table import NO_SLOTS, Table
+from streamer.detector.scoring.ticks import close_buckets
+from streamer.detector.series.buckets import HEADROOM
+from streamer.detector.series.intake import Hint, take_events
+from streamer.detector.series.points import BLOCKS, MOVES, REJECTS, Note, Point
+from streamer.detector.table import eviction
+from streamer.detector.table.arrays import raw, runs
+from streamer.detector.table.features import NO_FEATURES, aligned
+from streamer.detector.table.groups import Group
+from streamer.detector.table.sizes import sizes
+from streamer.detector.table.table import NO_SLOTS, Found, Table
 from streamer.detector.watch import Watch
-from streamer.events import SCORE, Alert, Batch, Floats, Indices, Mask, Records
+from streamer.events import SCORE, Alert, Batch, Floats, Indices, Mask, Records, Reject
 
-ROUND = 1 << 17  # events at most
-NO_KINDS = np.zeros(0, np.int8)
+ROUND = 1 << 17  # The most events in a round, and about the most points.
+BUCKET_POINTS = 8 * HEADROOM  # The room for closed buckets, beyond a point for each event.
+RETAUGHT = 512  # The most samples that a gauge learns again after it was taken for a counter.
+NO_HINTS, NO_NOTES = np.zeros(1, Hint.dtype), np.zeros(0, np.int32)
 NO_BATCH = Batch([], np.zeros(0), np.zeros(0))
-NEEDS_ROOM, NO_COUNTER = Note.NEEDS_ROOM.value, Note.NO_COUNTER.value
+
+log = logging.getLogger("streamer")
 
 
 class Round(NamedTuple):
-    """Its arrays, but for the scores, are written over by the next round."""
+    """Its slots refer to the table as the round left it, so publish it before the next one."""
 
-    batch: Batch  # starts with the round's events
-    start: int  # their place in the whole batch
-    taken: int
-    slots: Indices  # by event, like the notes
-    notes: Records
-    noted: int  # the union of the notes
-    points: Indices  # a column per point, like the measures
-    measures: Floats  # times and values
-    scores: Records
-    marked: int  # the union of the points' marks
+    batch: Batch  # It starts with the round's events, and may go on beyond them.
+    start: int  # The place of those events in the caller's batch.
+    slots: Indices  # The slot of each event.
+    notes: Records  # A `Note` for each event that was taken.
+    noted: int  # The union of the notes.
+    points: Records
+    scores: Records  # A score for each point.
+    notable: int  # The number of points that are notable.
+    refused: int  # The number of points that a model rejected.
+    rejects: list[Reject]
+    ended: list[Alert]  # These resolve the incidents of models that were dropped before the round.
 
 
 class Engine:
@@ -50,88 +59,67 @@ class Engine:
         self.table = table
         self.watch = Watch(settings, table)
         self._describes_all = settings.publish == "all"
-        self._span = ROUND
-        self._notes = np.empty(ROUND, np.int16)
-        self._points = np.empty((MARK + 1, ROUND + HEADROOM), np.int64)
-        self._measures = np.empty((2, ROUND + HEADROOM))
-        self._rows, (self._times, self._values) = self._points[ROW], self._measures
-        self._single = np.zeros(1, np.int64), self._times[:1], self._values[:1], self._rows[:1]
+        self._bucket_points = BUCKET_POINTS if settings.counting else 0
+        self._span = ROUND  # The events to look up for the next round.
+        self._warned: set[int] = set()
+        # The arrays of `single`, and views of the fields of its one point.
+        point = np.zeros(1, Point.dtype)
+        self._single = np.zeros(1, np.int64), np.zeros(1, np.int32), point
+        self._single_fields = point["row"], point["time"], point["value"], point["group"]
 
-    def rounds(self, batch: Batch, describe: bool | Mask, ended: list[Alert]) -> Iterator[Round]:
-        """Score the batch. The records of incidents that it retires are added to `ended`."""
-        table, start, size = self.table, 0, len(batch.keys)
+    def rounds(self, batch: Batch, describe: bool | Mask) -> Iterator[Round]:
+        """Score the batch. If the caller stops after any round, the other events are untouched."""
+        start, size, block = 0, len(batch.keys), 0
         while start < size:
-            part = (
-                batch
-                if size <= self._span and not start
-                else batch.select(slice(start, start + self._span))
-            )
-            slots, fresh = table.find(part.keys, part.features and part.features.names)
-            features = aligned(table, slots, part.features) if part.features else NO_FEATURES
-            taken, count, noted = take_events(
-                table.series,
-                table.policies,
-                table.fleet,
-                slots,
-                part.times,
-                part.values,
-                NO_KINDS if part.kinds is None else part.kinds,
-                features,
-                self._notes,
-                self._points,
-                self._measures,
-            )
-            if fresh is not NO_SLOTS:
-                self._welcome(part, slots, taken)
+            whole = not start and size <= self._span
+            part = batch if whole else batch.select(slice(start, start + self._span))
+            ended = self._unblock(block, part) if block else []
             wanted = describe if isinstance(describe, bool) else describe[start:]
-            scored = self._score(count, features, wanted)
-            yield Round(part, start, taken, slots, self._notes, noted, *scored)
-            if fresh is not NO_SLOTS:
-                table.remove(fresh[table.series["seen"][fresh] == 0])
-            if noted & NEEDS_ROOM:
-                ended += self._make_room(part.times[taken])
-            elif noted & NO_COUNTER:
-                ended += self._demote(slots[taken : taken + 1])
+            round = self._round(part, start, wanted, ended)
+            taken, block = len(round.notes), round.noted & BLOCKS
             start += taken
             # Keys looked up beyond the end of a round are wasted, so look only as far as it pays.
             if taken < len(part.keys):
                 self._span = min(ROUND, taken + taken // 4 + 16)
             elif self._span < ROUND:
                 self._span = min(ROUND, 2 * self._span)
+            yield round
+
+    def closings(self, slots: Indices, now: float) -> Iterator[Round]:
+        """Score the buckets that these series have finished by this time."""
+        table, most = self.table, max(2, ROUND // max(1, len(slots)))
+        while len(slots):
+            points = np.empty(BUCKET_POINTS, Point.dtype)
+            done, count = close_buckets(table.series, table.policies, slots, now, most, points)
+            points, slots = points[:count], slots[done:]
+            scores = self._score(points, NO_FEATURES, False)
+            marks = judge_points(table.series, table.fleet, points, scores)
+            yield Round(NO_BATCH, 0, NO_SLOTS, NO_NOTES, 0, points, scores, *marks, [], [])
 
     def single(self, key: str, time: float, value: float) -> Records | None:
-        """A short way for one event of a known series, which saves most of the cost of a call.
+        """The stages of a round for one event of a known gauge, several times as fast.
 
         Returns None, having changed nothing, if the event needs a whole round.
         """
         table, slot = self.table, self.table.slots.get(key)
-        if slot is None or slot in self.watch.slots or table.series[slot]["counter"]:
+        if slot is None or slot in self.watch.slots:
             return None
-        slots, times, values, rows = self._single
+        if table.series["counter"][slot] or table.series["newcomer"][slot]:
+            return None
+        (slots, notes, points), (rows, times, values, groups) = self._single, self._single_fields
         slots[0], times[0], values[0] = slot, time, value
-        series, fleet, points = table.series, table.fleet, self._points
         _, count, _ = take_events(
-            series, table.policies, fleet, slots, times, values, NO_KINDS, NO_FEATURES,
-            self._notes, points, self._measures,
+            table.series, table.policies, table.fleet, slots, times, values, NO_FEATURES, NO_HINTS,
+            notes, points,
         )  # fmt: skip
         if not count:
             return None
-        scores = table.groups[points.item(GROUP, 0)].pool.score(rows, times, values)
-        grade_points(series, fleet, points, times, scores)
+        scores = table.groups[groups.item()].pool.score(rows, times, values)
+        judge_points(table.series, table.fleet, points, scores)
         return scores
 
-    def closings(self, slots: Indices, time: float) -> Iterator[Round]:
-        """Score the buckets that these series have finished by this time."""
-        table = self.table
-        while len(slots):
-            done, count = close_buckets(
-                table.series, table.policies, slots, time, self._points, self._measures
-            )
-            scored = self._score(count, NO_FEATURES, False)
-            yield Round(NO_BATCH, 0, 0, NO_SLOTS, self._notes, 0, *scored)
-            slots = slots[done:]
-
     def retire(self, slots: Indices, time: float | None = None) -> list[Alert]:
+        """Erase these series, and return the records that resolve what they had open."""
         ended = notices.retirements(self.table, slots, time)
         self.watch.drop(slots)
         self.table.remove(slots)
@@ -139,61 +127,156 @@ class Engine:
 
     def evict(self, slots: Indices, time: float | None = None) -> list[Alert]:
         self.table.fleet["evicted"] += len(slots)
-        return self.retire(slots, time)
+        return self.retire(slots, time) if len(slots) else []
 
-    def _score(
-        self, count: int, features: Floats, describe: bool | Mask
-    ) -> tuple[Indices, Floats, Records, int]:
-        table, points = self.table, self._points
-        rows, times, values = self._rows[:count], self._times[:count], self._values[:count]
-        described = NONE_DESCRIBED
-        if describe is not False or self._describes_all or self.watch.slots:
-            described = self._described(count, describe)
-        if len(table.groups) == 1 and features is NO_FEATURES and count:
-            [group] = table.groups.values()
-            scores = group.pool.score(rows, times, values, None, described)
+    def _round(self, batch: Batch, start: int, describe: bool | Mask, ended: list[Alert]) -> Round:
+        table = self.table
+        # 1. Admit: find each event's series, and turn the events into points.
+        found = table.find(batch.keys, batch.features and batch.features.names)
+        slots = found.slots
+        features, fits = aligned(table, slots, batch.features)
+        notes = np.empty(len(slots), np.int32)
+        points = np.empty(len(slots) + self._bucket_points, Point.dtype)
+        taken, count, noted = take_events(
+            table.series, table.policies, table.fleet, slots, batch.times, batch.values, features,
+            _hints(batch, found, fits), notes, points,
+        )  # fmt: skip
+        notes, points = notes[:taken], points[:count]
+        if noted & MOVES:
+            self._settle(batch, slots, notes, points)
+        # 2. Score each point with its series' model.
+        scores = self._score(points, features, describe)
+        # 3. Judge which incidents are pages.
+        marks = judge_points(table.series, table.fleet, points, scores)
+        rejects = []
+        if noted & REJECTS or marks[1]:
+            rejects = rejects_of(table, batch, start, slots, notes, points[scores["rejected"]])
+        if noted & MOVES or len(found.claimed):
+            table.release(found.claimed[table.series["seen"][found.claimed] == 0])
+        return Round(batch, start, slots, notes, noted, points, scores, *marks, rejects, ended)
+
+    def _settle(self, batch: Batch, slots: Indices, notes: Records, points: Records) -> None:
+        """Give rows to the series that were admitted or have grown, and send their points there."""
+        table, moves = self.table, np.flatnonzero(notes & MOVES)
+        new = notes[moves] & Note.ADMITTED.value != 0
+        admitted, grown = slots[moves[new]], slots[moves[~new]]
+        if batch.labels is not None:
+            table.labels[admitted] = [batch.labels[event] for event in moves[new].tolist()]
+        table.settle(admitted, grown)
+        self.watch.offer(admitted)
+        stale = np.flatnonzero((table.policies["growth"] > 0)[points["group"]])
+        for name in ("row", "group"):
+            points[name][stale] = table.series[name][points["slot"][stale]]
+
+    def _score(self, points: Records, features: Floats, describe: bool | Mask) -> Records:
+        """Give each group's points to its pool, and return the scores in the points' order."""
+        described = self._described(points, describe)
+        main, others = self._split(points)
+        if main is None:
+            scores = np.empty(len(points), SCORE)
         else:
-            scores = np.empty(count, SCORE)
-            for mine in runs(points[GROUP, :count].astype(np.int16)) if count else ():
-                group = table.groups[points[GROUP, mine[0]]]
-                width = len(group.supplied)
-                given = features[points[EVENT, mine], :width] if width else None
-                asked = described[mine] if len(described) else described
-                raw(scores)[mine] = raw(
-                    group.pool.score(rows[mine], times[mine], values[mine], given, asked)
-                )
-        marked = grade_points(table.series, table.fleet, points, times, scores)
+            # Sorting all the points by group, and their scores back, costs a quarter as much as
+            # scoring them. So the largest pool gets every point, with NaN for those of the other
+            # groups. It rejects those, and learns nothing from them.
+            rows, values = points["row"].copy(), points["value"].copy()
+            if len(others):
+                rows[others], values[others] = 0, np.nan
+            given = _features(main, points, features)
+            scores = main.pool.score(rows, points["time"].copy(), values, given, described)
+        for members in runs(points["group"][others]) if len(others) else ():
+            mine = others[members]
+            own = raw(points)[mine].view(Point.dtype)
+            group = self.table.groups[own["group"][0]]
+            columns = own["row"].copy(), own["time"].copy(), own["value"].copy()
+            asked = described[mine] if len(described) else described
+            raw(scores)[mine] = raw(
+                group.pool.score(*columns, _features(group, own, features), asked)
+            )
         if self.watch.slots:
-            self.watch.read(values, scores)
-        return points, self._measures, scores, marked
+            self.watch.read(points["value"], scores)
+        return scores
 
-    def _described(self, count: int, describe: bool | Mask) -> Mask:
+    def _split(self, points: Records) -> tuple[Group | None, Indices]:
+        """The group with models that has the most points, and the places of all other points."""
+        groups = self.table.groups
+        if not len(points):
+            return None, NO_SLOTS
+        number = next(iter(groups)) if len(groups) == 1 else np.bincount(points["group"]).argmax()
+        group = groups[int(number)]
+        if group.home.nursery:
+            return None, np.arange(len(points))
+        return group, NO_SLOTS if len(groups) == 1 else np.flatnonzero(points["group"] != number)
+
+    def _described(self, points: Records, describe: bool | Mask) -> Mask:
+        """The points whose expected value and bounds are wanted even if they are not flagged."""
+        if describe is False and not self._describes_all and not self.watch.slots:
+            return NONE_DESCRIBED
         if isinstance(describe, bool) or self._describes_all:
-            described = np.full(count, self._describes_all or describe)
+            described = np.full(len(points), self._describes_all or describe)
         else:
-            described = describe[self._points[EVENT, :count]]
+            described = describe[points["event"]]
         if self.watch.slots:
-            described[self.watch.pick(self._points[SLOT, :count])] = True
+            described[self.watch.pick(points["slot"])] = True
         return described
 
-    def _welcome(self, batch: Batch, slots: Indices, taken: int) -> None:
-        events = np.flatnonzero(self._notes[:taken] & Note.ADMITTED.value)
-        if batch.labels is not None:
-            self.table.labels[slots[events]] = [batch.labels[event] for event in events.tolist()]
-        self.watch.offer(slots[events])
-
-    def _make_room(self, time: float) -> list[Alert]:
-        fleet = self.table.fleet[0]
-        if not fleet["next_sweep"]:
-            message = "Reached max_series (%d). New keys now displace idle or one-off ones."
-            logging.getLogger("streamer").warning(message, fleet["room"])
-        fleet["next_sweep"] = fleet["arrivals"] + eviction.quota(fleet["room"])
-        return self.evict(eviction.victims(self.table.used, fleet["room"], fleet["arrivals"], time))
-
-    def _demote(self, slots: Indices) -> list[Alert]:
-        """Start a series afresh as a gauge, since the rates that it has learned mean nothing."""
-        ended = notices.abandoned(self.table, slots)
-        series = self.table.series[slots[0]]
-        series["counter"] = series["incident"] = series["count"] = 0
-        self.table.groups[series["group"]].pool.clear(series["row"])
+    def _unblock(self, block: int, batch: Batch) -> list[Alert]:
+        """Make the change to the table that the batch's first event is waiting for."""
+        table, slot = self.table, self.table.slots.get(batch.keys[0], -1)
+        if block in (Note.NEEDS_SLOT, Note.NEEDS_MEMORY):
+            self._warn_once(block)
+            return self.evict(
+                eviction.sweep(table, batch.times[0], slot, block == Note.NEEDS_MEMORY)
+            )
+        ended = notices.abandoned(table, np.array([slot]))
+        if block == Note.OTHER_FEATURES:
+            table.refeature(slot, batch.features.names[0] if batch.features else ())
+        else:
+            self._switch_kind(slot)
         return ended
+
+    def _warn_once(self, block: int) -> None:
+        if block not in self._warned:
+            self._warned.add(block)
+            fleet = self.table.fleet[0]
+            limit = f"max_series ({fleet['room']})"
+            if block == Note.NEEDS_MEMORY:
+                limit = f"the memory limit ({fleet['memory_limit'] / 2**20:.0f} MiB)"
+            log.warning("Reached %s. New keys now displace idle or one-off ones.", limit)
+
+    def _switch_kind(self, slot: int) -> None:
+        """Turn a counter into a gauge or back. What its model has learned then means nothing."""
+        series = self.table.series[slot]
+        group, sample = self.table.groups[series["group"]], series["cumulative"]
+        series["counter"], series["dirty"] = not series["counter"], True
+        sample["fallen"] = False
+        group.pool.clear(series["row"])
+        if series["counter"] or series["newcomer"] or group.supplied:
+            return
+        # A gauge's latest values are known for as long as they have stood still. Learning them
+        # lets the model judge the very event that gave the gauge away.
+        count, clock = min(int(sample["run"]), RETAUGHT), series["clock"]
+        times = np.maximum(clock["last"] - clock["beat"] * np.arange(count)[::-1], clock["first"])
+        rows = np.full(count, series["row"], np.int64)
+        group.pool.score(rows, times, np.full(count, sample["sample"]))
+
+
+def _features(group: Group, points: Records, features: Floats) -> Floats | None:
+    width = len(group.supplied)
+    return features[points["event"], :width] if width else None
+
+
+def _hints(batch: Batch, found: Found, fits: Records | None) -> Records:
+    if batch.kinds is None and fits is None and not len(found.strangers):
+        return NO_HINTS
+    hints = np.zeros(len(found.slots), Hint.dtype)
+    if batch.kinds is not None:
+        hints["kind"] = batch.kinds[: len(hints)]
+    if fits is not None:
+        hints["features"] = fits
+    if strangers := found.strangers.tolist():
+        keys, labels = (
+            column and [column[event] for event in strangers]
+            for column in (batch.keys, batch.labels)
+        )
+        hints["size"][found.strangers] = sizes(keys, labels)  # type: ignore[arg-type]
+    return hints

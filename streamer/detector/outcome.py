@@ -1,6 +1,7 @@
 """What a detector hands back."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.model import ModelSettings
+from streamer.detector.table.arrays import raw
 from streamer.events import SCORE, Alert, Floats, Indices, Records, Reject
 
 
@@ -15,8 +17,8 @@ from streamer.events import SCORE, Alert, Floats, Indices, Records, Reject
 class Outcome:
     alerts: list[Alert] = field(default_factory=list)
     rejects: list[Reject] = field(default_factory=list)
-    skipped: Counter[str] = field(default_factory=Counter)  # events that gave no point, by reason
-    changed: bool = False  # whether a replay must repeat the call
+    skipped: Counter[str] = field(default_factory=Counter)  # Events that gave no point, by reason.
+    changed: bool = False  # Whether the call changed the state, so that a replay must repeat it.
     # The points that were scored: a counter's are rates, and a counted key's are buckets.
     keys: list[str] = field(default_factory=list)
     times: Floats = field(default_factory=lambda: np.zeros(0))
@@ -24,6 +26,27 @@ class Outcome:
     scores: Records = field(default_factory=lambda: np.zeros(0, SCORE))
     # The place in the batch of the event that yielded each point, or -1 for a tick.
     indices: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    taken: int = 0  # The events of the batch that this outcome accounts for.
+
+    @staticmethod
+    def join(parts: Iterable["Outcome"]) -> "Outcome":
+        """One outcome for several that followed each other."""
+        parts = list(parts)
+        if len(parts) < 2:
+            return parts[0] if parts else Outcome()
+        whole = Outcome()
+        for part in parts:
+            whole.alerts += part.alerts
+            whole.rejects += part.rejects
+            whole.skipped += part.skipped
+            whole.changed |= part.changed
+            whole.keys += part.keys
+            whole.taken += part.taken
+        whole.times = np.concatenate([part.times for part in parts])
+        whole.values = np.concatenate([part.values for part in parts])
+        whole.scores = np.concatenate([raw(part.scores) for part in parts]).view(SCORE)
+        whole.indices = np.concatenate([part.indices for part in parts])
+        return whole
 
 
 class Scores:
@@ -57,8 +80,8 @@ FIELDS = dict.fromkeys(SCORE.names or ())
 class Census(NamedTuple):
     warming: int
     ready: int
-    evicted: int  # since the first event
-    open_incidents: int  # silences included
+    evicted: int  # Since the first event.
+    open_incidents: int  # Silences count too.
     expected_false_flags_per_day: float
     expected_false_pages_per_day: float
 
@@ -66,10 +89,10 @@ class Census(NamedTuple):
 class Window(NamedTuple):
     """The points that a series has learned, oldest first."""
 
-    points: Floats  # rows of the transformed value, then the features
+    points: Floats  # Each row has the transformed value, and then the features.
     features: tuple[str, ...]
-    derived: tuple[str, ...]  # those of the features that come from the time
-    settings: ModelSettings  # after the series' rule
+    derived: tuple[str, ...]  # Those of the features that are worked out from the time.
+    settings: ModelSettings  # With the series' rule applied.
 
 
 class Reading(NamedTuple):

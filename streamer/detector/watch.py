@@ -4,16 +4,16 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings
 from streamer.detector.outcome import Reading
-from streamer.detector.series.patterns import Patterns
-from streamer.detector.series.table import NO_SLOTS, Table
+from streamer.detector.series.patterns import shared_patterns
+from streamer.detector.table.table import NO_SLOTS, Table
 from streamer.events import Floats, Indices, Records
 
 
 class Watch:
-    """The first series that match are watched. No output depends on which, so none is stored."""
+    """Watches the first series that match. No alert depends on them, so they are not stored."""
 
     def __init__(self, settings: DetectorSettings, table: Table) -> None:
-        self._patterns = Patterns([settings.watch]) if settings.watch else None
+        self._patterns = shared_patterns((settings.watch,)) if settings.watch else None
         self._room, self._table = settings.max_watched, table
         self._picked = self._owners = NO_SLOTS
         self.slots: dict[int, Reading | None] = {}
@@ -32,8 +32,8 @@ class Watch:
         for slot in self.slots.keys() & slots.tolist() if self.slots else ():
             del self.slots[slot]
 
-    def pick(self, slots: Indices) -> Indices:
-        """The last point of each watched series, given the slot of every point."""
+    def pick(self, slots: Records) -> Indices:
+        """The place of each watched series' last point, given the slot of every point."""
         watched = np.fromiter(self.slots, np.int64)
         latest_first = np.flatnonzero(np.isin(slots, watched, kind="table"))[::-1]
         self._owners, first = np.unique(slots[latest_first], return_index=True)
@@ -47,8 +47,9 @@ class Watch:
         self.slots.update(zip(self._owners.tolist(), readings, strict=True))
 
     def resume(self, readings: dict[str, Reading]) -> None:
-        """Go on from the readings of the detector that this one is a copy of."""
-        self.slots = {self._table.slots[key]: reading for key, reading in readings.items()}
+        """Go on from the readings that were made before the table was copied."""
+        slots = self._table.slots
+        self.slots = {slots[key]: reading for key, reading in readings.items() if key in slots}
         self.offer(self._table.live())
 
     def readings(self) -> dict[str, Reading]:

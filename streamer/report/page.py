@@ -1,6 +1,6 @@
 """One self-contained page that shows a backtest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,11 +34,10 @@ class Report:
         self.incidents = Incidents()
 
     def feed(self, batch: Batch) -> Outcome:
-        for run in self._runs[1:]:
-            run.add(run.feed(batch, quiet=True))
-        outcome = self._runs[0].feed(batch)
-        self.add(outcome)
-        return outcome
+        return Outcome.join(self.feed_in_parts(batch))
+
+    def feed_in_parts(self, batch: Batch) -> Iterator[Outcome]:
+        return self._follow(lambda run: run.feed(batch, quiet=run is not self._runs[0]))
 
     def add(self, outcome: Outcome) -> None:
         """Take in an outcome that did not come through `feed`, such as a tick's."""
@@ -47,11 +46,19 @@ class Report:
 
     def finish(self) -> Outcome:
         """Score the buckets that are still open, at the end of the input."""
+        return Outcome.join(self.finish_in_parts())
+
+    def finish_in_parts(self) -> Iterator[Outcome]:
+        return self._follow(lambda run: run.detector.finish_in_parts())
+
+    def _follow(self, parts_of: Callable[[Run], Iterator[Outcome]]) -> Iterator[Outcome]:
+        """Take in the outcomes of every run, and pass on those of the user's own detector."""
         for run in self._runs[1:]:
-            run.add(run.detector.finish())
-        outcome = self._runs[0].detector.finish()
-        self.add(outcome)
-        return outcome
+            for outcome in parts_of(run):
+                run.add(outcome)
+        for outcome in parts_of(self._runs[0]):
+            self.add(outcome)
+            yield outcome
 
     def totals(self) -> dict[str, Any]:
         return self._runs[0].totals()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,10 @@ class Run:
         self._totals = dict.fromkeys(["events", "scored", "rejected", "flagged", "incidents"], 0)
         self._by_chance = 0.0
 
-    def feed(self, batch: Batch, *, quiet: bool = False) -> Outcome:
+    def feed(self, batch: Batch, *, quiet: bool = False) -> Iterator[Outcome]:
         # There is no telling which event will close a bucket.
         describe = self.detector.settings.counting or self.trace.wanted(batch.keys)
-        return self.detector.feed(batch, describe=describe, quiet=quiet)
+        return self.detector.feed_in_parts(batch, describe=describe, quiet=quiet)
 
     def add(self, outcome: Outcome) -> None:
         scores = outcome.scores

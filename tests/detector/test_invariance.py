@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from streamer import Detector
 from streamer.detector import snapshots
-from streamer.detector.series import table
+from streamer.detector.table import table
 from streamer.events import Kind
 from tests.detector.streams import START, Store, batch
 

@@ -59,7 +59,7 @@ def test_keys_are_compared_as_text():
 def test_datetimes_become_epoch_seconds(times):
     detector = Detector(model="normal", timezone="Europe/Paris")
     detector.process("a", times, [1])
-    assert detector.table.used["last"].tolist() == [START]
+    assert detector.table.used["clock"]["last"].tolist() == [START]
 
 
 @pytest.mark.parametrize(

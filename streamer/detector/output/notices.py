@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from streamer.detector.output import alerts
-from streamer.detector.series.table import Table
+from streamer.detector.scoring.pool import Pool
+from streamer.detector.table.table import Table
 from streamer.events import Alert, Floats, Indices
 
 
@@ -14,11 +15,11 @@ def silences(table: Table, slots: Indices, time: float, paged: bool) -> list[Ale
     """One page stands for all the series that were already quiet when it was raised."""
     if not len(slots):
         return []
-    series = table.used
-    covered = series["silence_page"][series["silent"]].max()
+    series, silence = table.used, table.used["silence"]
+    covered = silence["page"][silence["reported"]].max()
     uncovered = slots[series["heard"][slots] > covered]
     if len(uncovered) and not paged:
-        series["silence_page"][uncovered[0]] = table.fleet["arrivals"][0]
+        silence["page"][uncovered[0]] = table.fleet["arrivals"][0]
     times = np.full(len(slots), time)
     return _of_silences(table, slots, times, "silence", alerts.SILENCE, opens=repeat(True))
 
@@ -31,7 +32,7 @@ def returns(table: Table, slots: Indices, times: Floats, reason: str = "recovere
 
 def retirements(table: Table, slots: Indices, time: float | None = None) -> list[Alert]:
     """Resolve whatever these series have open, at their own last time unless one is given."""
-    silent = slots[table.series["silent"][slots]]
+    silent = slots[table.series["silence"]["reported"][slots]]
     ended = abandoned(table, slots, time)
     if len(silent):
         ended += returns(table, silent, _times(table, silent, time), "retired")
@@ -40,34 +41,41 @@ def retirements(table: Table, slots: Indices, time: float | None = None) -> list
 
 def abandoned(table: Table, slots: Indices, time: float | None = None) -> list[Alert]:
     """Resolve the incidents of series whose model is about to be dropped."""
-    slots = slots[table.series["incident"][slots] != 0]
-    if not len(slots):
+    counts, incidents = np.zeros((2, len(slots)), np.int64)
+    opened = np.zeros(len(slots))
+    for group, members in table.by_group(slots):
+        if isinstance(group.pool, Pool):
+            tracks, rows = group.pool.tracks, table.series["row"][slots[members]]
+            counts[members], incidents[members] = tracks["count"][rows], tracks["incident"][rows]
+            opened[members] = tracks["incident_time"][rows]
+    if not (within := incidents != 0).any():
         return []
-    series, digests = table.series[slots], table.digests(slots)
+    slots = slots[within]
+    digests = table.digests(slots)
     return _records(
         table,
         slots,
         "resolved",
-        alerts.ids(digests, alerts.RESOLVED, series["last"], series["count"]),
+        alerts.ids(digests, alerts.RESOLVED, _times(table, slots, None), counts[within]),
         _times(table, slots, time),
-        incident=alerts.ids(digests, alerts.INCIDENT, series["incident_time"], series["incident"]),
-        severity=alerts.severities(series["paged"]),
+        incident=alerts.ids(digests, alerts.INCIDENT, opened[within], incidents[within]),
+        severity=alerts.severities(table.series["paged"][slots]),
         reason=repeat("retired"),
     )
 
 
 def _times(table: Table, slots: Indices, time: float | None) -> Floats:
-    return table.series["last"][slots] if time is None else np.full(len(slots), time)
+    return table.series["clock"]["last"][slots] if time is None else np.full(len(slots), time)
 
 
 def _of_silences(
     table: Table, slots: Indices, times: Floats, kind: str, salt: int, **columns: Any
 ) -> list[Alert]:
     # The ids go by the last event, so they do not depend on when the tick came.
-    series, digests = table.series[slots], table.digests(slots)
-    since = series["silence_time"], series["silence_count"]
+    silence, digests = table.series["silence"][slots], table.digests(slots)
+    since = silence["time"], silence["count"]
     columns["incident"] = alerts.ids(digests, alerts.SILENCE_INCIDENT, *since)
-    columns["severity"] = alerts.severities(series["silence_page"] != 0)
+    columns["severity"] = alerts.severities(silence["page"] != 0)
     return _records(table, slots, kind, alerts.ids(digests, salt, *since), times, **columns)
 
 

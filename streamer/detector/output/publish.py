@@ -1,44 +1,60 @@
-"""From a round to what its caller sees: alerts, rejects and counts."""
-
-from collections import Counter
-from itertools import repeat
+"""From a round to its outcome: which points become alerts, and in what order."""
 
 import numpy as np
 
-from streamer.config.model import MAX_FEATURES
 from streamer.detector.engine import Round
+from streamer.detector.outcome import Outcome
 from streamer.detector.output import alerts, notices
-from streamer.detector.scoring.budget import FLAGGED, OPENS, PAGE, PROMOTED, REJECTED, RESOLVES
-from streamer.detector.series.features import as_dicts
-from streamer.detector.series.groups import raw
-from streamer.detector.series.state import EVENT, GROUP, MARK, SLOT, Note
-from streamer.detector.series.table import MAX_FEATURE_SETS, Table
-from streamer.events import SCORE, Alert, Indices, Reject
-from streamer.models.transforms import LARGEST
-
-SKIPS = [note for note in Note if Note.IGNORED <= note <= Note.COUNTER_RESET]
-FAULTS = Note.IGNORED - 1
-PUBLISHED = {"flagged": FLAGGED | OPENS | PROMOTED, "incidents": OPENS | PROMOTED}
+from streamer.detector.output.rejects import skips_of
+from streamer.detector.series.points import Note
+from streamer.detector.table.arrays import raw
+from streamer.detector.table.features import as_dicts
+from streamer.detector.table.table import Table
+from streamer.events import SCORE, Alert, Indices
 
 
-def alerts_of(table: Table, round: Round, publish: str) -> list[Alert]:
+def outcome_of(table: Table, round: Round, publish: str | None) -> Outcome:
+    """`publish` is the setting of that name, or None to build no alerts."""
+    points, scores = round.points, round.scores
+    if round.refused:
+        kept = ~scores["rejected"]
+        points, scores = points[kept], raw(scores)[kept].view(SCORE)
+    return Outcome(
+        alerts=round.ended + _alerts(table, round, publish) if publish else [],
+        rejects=round.rejects,
+        skipped=skips_of(round.notes, round.noted),
+        changed=True,
+        keys=table.keys.take(points["slot"]).tolist(),
+        times=points["time"].copy(),
+        values=points["value"].copy(),
+        scores=scores,
+        indices=points["event"].astype(np.int64) + round.start,
+        taken=len(round.notes),
+    )
+
+
+def _alerts(table: Table, round: Round, publish: str) -> list[Alert]:
     """In the order of the points: a return from silence, then the event, then its resolution."""
+    points, scores = round.points, round.scores
     records: list[Alert] = []
-    places = []
-    if publish == "all" or round.marked & (PUBLISHED[publish] | RESOLVES):
-        marks = round.points[MARK, : len(round.scores)]
-        shown = marks != REJECTED if publish == "all" else marks & PUBLISHED[publish] != 0
-        if len(chosen := np.flatnonzero(shown)):
-            records += alerts.events(_scored(table, round, chosen), publish == "all")
-            places.append(3 * chosen)
-        if round.marked & RESOLVES:
-            chosen = np.flatnonzero(marks & RESOLVES)
-            records += alerts.resolutions(_scored(table, round, chosen))
-            places.append(3 * chosen + 1)
+    places = []  # Three to a point, so that the three kinds sort into that order.
+    if round.notable or publish == "all":
+        notable = np.flatnonzero(points["notable"])
+        if publish == "all":
+            shown = np.flatnonzero(~scores["rejected"])
+        else:
+            news = scores["opens"][notable] | points["promoted"][notable]
+            shown = notable[news | scores["flagged"][notable] if publish == "flagged" else news]
+        if len(shown):
+            records += alerts.events(_scored(table, round, shown), publish == "all")
+            places.append(3 * shown)
+        if len(resolving := notable[scores["resolves"][notable] != 0]):
+            records += alerts.resolutions(_scored(table, round, resolving))
+            places.append(3 * resolving + 1)
     if round.noted & Note.RETURNED:
-        events = np.flatnonzero(round.notes[: round.taken] & Note.RETURNED.value)
+        events = np.flatnonzero(round.notes & Note.RETURNED.value)
         records += notices.returns(table, round.slots[events], round.batch.times[events])
-        places.append(3 * np.searchsorted(round.points[EVENT, : len(round.scores)], events) - 1)
+        places.append(3 * np.searchsorted(points["event"], events) - 1)
     if len(places) < 2:
         return records
     order = np.argsort(np.concatenate(places), kind="stable")
@@ -46,11 +62,11 @@ def alerts_of(table: Table, round: Round, publish: str) -> list[Alert]:
 
 
 def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
-    points, (times, values) = round.points[:, chosen], round.measures[:, chosen]
-    batch, slots, labels, features = round.batch, points[SLOT], None, None
-    # A bucket is no one event, so it has its series' labels and no features.
-    own = table.policies["bucket"][points[GROUP]] == 0
-    events = points[EVENT, own]
+    points, batch = raw(round.points)[chosen].view(round.points.dtype), round.batch
+    slots, labels, features = points["slot"], None, None
+    # A bucket is not about one event, so it has the labels of its series and no features.
+    own = table.policies["bucket"][points["group"]] == 0
+    events = points["event"][own]
     if batch.labels is not None or len(events) < len(chosen):
         labels = table.labels[slots]
         given = batch.labels
@@ -58,57 +74,13 @@ def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
     if batch.features is not None:
         features = np.empty(len(chosen), object)
         features[own] = as_dicts(batch.features, events)
-    keys, digests, pages = table.keys[slots], table.digests(slots), points[MARK] & PAGE != 0
-    scores = raw(round.scores)[chosen].view(SCORE)
-    return alerts.Scored(keys, digests, times, values, scores, pages, features, labels)
-
-
-def skips_of(round: Round) -> Counter[str]:
-    notes = round.notes[: round.taken]
-    noted = [note for note in SKIPS if round.noted & note]
-    return Counter({note.name.lower(): int(np.count_nonzero(notes & note.value)) for note in noted})
-
-
-def rejects_of(table: Table, round: Round) -> list[Reject]:
-    if not (round.noted & FAULTS or round.marked & REJECTED):
-        return []
-    notes, values = round.notes[: round.taken] & FAULTS, round.batch.values[: round.taken].copy()
-    # Only the model can tell that a counter's rate is outside its domain.
-    refused = np.flatnonzero(round.scores["rejected"] & (round.taken > 0))
-    notes[round.points[EVENT, refused]] = Note.OUT_OF_DOMAIN
-    values[round.points[EVENT, refused]] = round.measures[1, refused]
-    events = np.flatnonzero(notes)
-    origins = events + round.start if round.batch.origins is None else round.batch.origins[events]
-    columns = origins.tolist(), events.tolist(), notes[events].tolist(), values[events].tolist()
-    return list(map(_reject, repeat(table), repeat(round), *columns))
-
-
-def _reject(table: Table, round: Round, origin: int, event: int, note: int, value: float) -> Reject:
-    batch, fault = round.batch, Note(note)
-    reason = fault.name.lower()
-    match fault:
-        case Note.NOT_A_NUMBER:
-            detail = f"The value is {value}, not a finite number."
-        case Note.BAD_TIMESTAMP:
-            detail = f"The time {batch.times[event]} is not a date in epoch seconds."
-        case Note.SERIES_LIMIT:
-            detail = f"All {table.fleet['room'][0]} series are active. Raise max_series."
-        case Note.TOO_MANY_FEATURES:
-            detail = (
-                f"A series takes {MAX_FEATURES} features at most, and {MAX_FEATURE_SETS} different "
-                "sets can be in use. Name the ones to use in the features setting."
-            )
-        case Note.OUT_OF_DOMAIN:
-            settings = table.groups[table.series["group"][round.slots[event]]].settings
-            after = "" if settings.power == 1 else f" with the {settings.transform} transform"
-            detail = f"{value} is outside the domain of the {settings.model} model{after}."
-        case _:
-            supplied = table.groups[table.series["group"][round.slots[event]]].supplied
-            given = (batch.features and as_dicts(batch.features, np.array([event]))[0]) or {}
-            name = next(name for name in supplied if not abs(given.get(name, np.nan)) <= LARGEST)
-            if not batch.features or name not in batch.features.names[event]:
-                reason = "missing_feature"
-                detail = f"The event lacks the feature {name!r}, which its series is judged by."
-            else:
-                detail = f"The feature {name!r} is not a number within ±{LARGEST}."
-    return Reject(origin, reason, detail)
+    return alerts.Scored(
+        table.keys[slots],
+        table.digests(slots),
+        points["time"],
+        points["value"],
+        raw(round.scores)[chosen].view(SCORE),
+        points["page"],
+        features,
+        labels,
+    )

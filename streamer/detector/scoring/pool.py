@@ -14,6 +14,7 @@ from streamer.events import SCORE, Floats, Indices, Mask, Records
 from streamer.models import catalogue
 
 SIDES = {"both": 0, "up": 1, "down": -1}
+GROWTH_BYTES = 1 << 27
 NONE_DESCRIBED = np.zeros(0, np.bool_)
 
 
@@ -54,9 +55,11 @@ class Pool:
         """Make room for this many rows. Unused ones take no memory until they are written."""
         if rows <= len(self.tracks):
             return
-        grown = {}
+        # A large pool grows gently, because the old and the new arrays must fit in memory together.
+        held, grown = len(self.tracks), {}
+        rows = max(rows, held + min(held, max(held // 4, GROWTH_BYTES // self.row_bytes)))
         for name, array in self.arrays.items():
-            grown[name] = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
+            grown[name] = np.zeros((rows, *array.shape[1:]), array.dtype)
             grown[name][: len(array)] = array
         self.tracks = grown.pop("tracks")
         self._model = self._model._replace(**grown)

@@ -1,108 +1,108 @@
 """Counting a key's events in buckets of its own time, so that no other key's clock matters."""
 
 import math
+from typing import Annotated
 
-from streamer.compile.jit import entry, kernel
-from streamer.detector.series.interval import advance, reach
-from streamer.detector.series.state import OPEN_BUCKETS, TICK, Note, address, emit
-from streamer.events import Floats, Indices, Record, Records
+from streamer.compile.jit import kernel
+from streamer.config.detector import MAX_LATE_BUCKETS
+from streamer.detector.series.interval import Clock, advance, reach
+from streamer.detector.series.points import Note, Point, emit
+from streamer.detector.series.policy import Policy
+from streamer.structured import Record, Rows
 
-LONGEST_GAP = 2048  # empty buckets scored in one go; the rest of a gap is passed over
-HEADROOM = 2 * (LONGEST_GAP + OPEN_BUCKETS)  # points that one event can yield
+OPEN_BUCKETS = MAX_LATE_BUCKETS + 2
+LONGEST_GAP = 2048  # This many empty buckets of one gap are scored, and the rest are passed over.
+HEADROOM = 2 * (LONGEST_GAP + OPEN_BUCKETS)  # The most points that one event can yield.
+
+
+class Buckets(Record):
+    """Buckets are numbered from the epoch."""
+
+    cursor: int  # The oldest open bucket.
+    partial: int  # The series' first bucket, which began before its first event.
+    last_count: float  # The count of the last bucket that was closed.
+    # One wrong time would close every bucket up to it. So an event that jumps far ahead is held
+    # until the next event confirms the jump.
+    held: float
+    holding: bool
+    counts: Annotated[Rows[int], "u4", OPEN_BUCKETS]  # A ring of the open buckets.
 
 
 @kernel
-def start_counting(series: Record, policy: Record, time: float) -> None:
-    series.cursor = series.partial = math.floor(time / policy.bucket)
-    series.holding, series.previous = False, math.inf
+def start_counting(buckets: Buckets, policy: Policy, time: float) -> None:
+    buckets.cursor = buckets.partial = math.floor(time / policy.bucket)
+    buckets.holding, buckets.last_count = False, math.inf
     for index in range(OPEN_BUCKETS):
-        series.counts[index] = 0
+        buckets.counts[index] = 0
 
 
 @kernel
 def count_event(
-    series: Record, policy: Record, time: float, measures: Floats, at: int
+    buckets: Buckets, clock: Clock, policy: Policy, time: float, points: Rows[Point], at: int
 ) -> tuple[int, int]:
-    """Count one event. Returns the end of the points, and a note."""
+    """Count one event, and yield the buckets that it closes. Returns their end, and a note."""
     note = 0
-    if series.holding:
-        series.holding = False
-        if time > (_present(series, policy) + series.held) / 2:
-            at = _add(series, policy, series.held, measures, at)
+    if buckets.holding:
+        if time > (_present(buckets, clock, policy) + buckets.held) / 2:
+            at = count_held(buckets, clock, policy, points, at)
         else:
-            note = Note.EARLY.value
-    if math.floor(time / policy.bucket) < series.cursor:
+            buckets.holding, note = False, Note.EARLY.value
+    if math.floor(time / policy.bucket) < buckets.cursor:
         return at, note | Note.LATE.value
-    # One wrong time would close every bucket up to it, so a jump waits for a second witness.
-    if time > _present(series, policy) + reach(series, policy):
-        series.holding, series.held = True, time
+    if time > _present(buckets, clock, policy) + reach(clock, policy):
+        buckets.holding, buckets.held = True, time
         return at, note
-    return _add(series, policy, time, measures, at), note
+    return _add(buckets, clock, policy, time, points, at), note
 
 
 @kernel
-def _present(series: Record, policy: Record) -> float:
-    return float(max(series.last, series.cursor * policy.bucket))
+def count_held(buckets: Buckets, clock: Clock, policy: Policy, points: Rows[Point], at: int) -> int:
+    buckets.holding = False
+    return _add(buckets, clock, policy, buckets.held, points, at)
 
 
 @kernel
-def _add(series: Record, policy: Record, time: float, measures: Floats, at: int) -> int:
-    advance(series, policy, time)
-    at = _close(series, policy, time - policy.lateness, measures, at)
-    series.counts[math.floor(time / policy.bucket) % OPEN_BUCKETS] += 1
+def _present(buckets: Buckets, clock: Clock, policy: Policy) -> float:
+    """Ticks close buckets too, so the cursor can be ahead of the last event."""
+    return max(clock.last, buckets.cursor * policy.bucket)
+
+
+@kernel
+def _add(
+    buckets: Buckets, clock: Clock, policy: Policy, time: float, points: Rows[Point], at: int
+) -> int:
+    advance(clock, policy, time)
+    at = close(buckets, policy, math.floor((time - policy.lateness) / policy.bucket), points, at)
+    buckets.counts[math.floor(time / policy.bucket) % OPEN_BUCKETS] += 1
     return at
 
 
 @kernel
-def _close(series: Record, policy: Record, time: float, measures: Floats, at: int) -> int:
-    """Yield the buckets that ended by this time."""
-    end = math.floor(time / policy.bucket)
-    for bucket in range(series.cursor, min(end, series.cursor + LONGEST_GAP)):
-        count = series.counts[bucket % OPEN_BUCKETS]
-        series.counts[bucket % OPEN_BUCKETS] = 0
-        if bucket != series.partial:
-            series.previous = count
-            at = emit(measures, at, bucket * policy.bucket, float(count))
-    series.cursor = max(series.cursor, end)
+def close(buckets: Buckets, policy: Policy, end: int, points: Rows[Point], at: int) -> int:
+    """Yield the buckets before the one numbered `end`."""
+    for bucket in range(buckets.cursor, min(end, buckets.cursor + LONGEST_GAP)):
+        count = buckets.counts[bucket % OPEN_BUCKETS]
+        buckets.counts[bucket % OPEN_BUCKETS] = 0
+        if bucket != buckets.partial:
+            buckets.last_count = count
+            at = emit(points, at, bucket * policy.bucket, float(count))
+    buckets.cursor = max(buckets.cursor, end)
     return at
 
 
 @kernel
-def own_time(series: Record, time: float) -> float:
-    """The least that the series' clock can show at this tick."""
-    return float(series.last + time - series.noticed_at)
+def close_last(buckets: Buckets, clock: Clock, policy: Policy, points: Rows[Point], at: int) -> int:
+    """Yield what is left at the end of the input."""
+    at = close(buckets, policy, math.floor(clock.last / policy.bucket), points, at)
+    # The last bucket is cut short, so it can show a burst but never a lull.
+    if buckets.counts[buckets.cursor % OPEN_BUCKETS] > buckets.last_count:
+        at = close(buckets, policy, buckets.cursor + 1, points, at)
+    return at
 
 
-@entry
-def close_buckets(
-    table: Records,
-    policies: Records,
-    slots: Indices,
-    time: float,
-    points: Indices,
-    measures: Floats,
-) -> tuple[int, int]:
-    """Close buckets at a tick, or at infinity for the end of the input.
-
-    Returns how many slots were done, and how many points they gave.
-    """
-    at = 0
-    for index in range(len(slots)):
-        if at + HEADROOM > measures.shape[1]:
-            return index, at
-        series, start = table[slots[index]], at
-        policy = policies[series.group]
-        if series.holding:
-            series.holding = False
-            at = _add(series, policy, series.held, measures, at)
-        if time < math.inf:
-            until = own_time(series, time) - policy.lateness
-        else:
-            at = _close(series, policy, series.last, measures, at)
-            # The last bucket is cut short, so it can show a burst but never a lull.
-            telling = series.counts[series.cursor % OPEN_BUCKETS] > series.previous
-            until = (series.cursor + 1.5) * policy.bucket if telling else series.last
-        at = _close(series, policy, until, measures, at)
-        address(points, start, at, TICK, slots[index], series)
-        series.dirty = True
-    return len(slots), at
+@kernel
+def has_counts(buckets: Buckets) -> bool:
+    counted = 0
+    for index in range(OPEN_BUCKETS):
+        counted += buckets.counts[index]
+    return counted > 0

@@ -1,82 +1,107 @@
 """From events to the points that the models score: checks, admission, counters and buckets."""
 
 import math
+from typing import Annotated
 
 from streamer.compile.jit import entry, kernel
 from streamer.detector.series.buckets import HEADROOM, count_event, start_counting
-from streamer.detector.series.interval import advance, was_ahead
-from streamer.detector.series.state import Note, address, emit
-from streamer.events import Floats, Indices, Kind, Record, Records
+from streamer.detector.series.counters import (
+    increase_of,
+    is_counter_after_all,
+    is_gauge,
+    note_sample,
+)
+from streamer.detector.series.interval import advance, start_clock, was_ahead
+from streamer.detector.series.points import Note, Point, emit
+from streamer.detector.series.policy import Policy
+from streamer.detector.series.record import Fleet, Series, address
+from streamer.detector.series.silence import end_wait
+from streamer.events import EARLIEST, LATEST, Floats, Kind
 from streamer.models.transforms import LARGEST, forward, in_domain
+from streamer.structured import Record, Rows
 
-EARLIEST, LATEST = -6e10, 2.5e11  # within the years that RFC 3339 can write
+
+class Hint(Record):
+    """What else is known of an event. Most events have a hint of zeros."""
+
+    size: Annotated[int, "i4"]  # If its key is new: the bytes that the key and labels would take.
+    kind: Annotated[int, "i1"]  # A `Kind`.
+    # It is -1 if the event lacks a feature that its series could do without, and 1 if it has all
+    # of its series' features and more that the series could use.
+    features: Annotated[int, "i1"]
 
 
 @entry
 def take_events(
-    table: Records,
-    policies: Records,
-    fleets: Records,
-    slots: Indices,
-    times: Floats,
-    values: Floats,
-    kinds: Records,
+    table: Rows[Series],
+    policies: Rows[Policy],
+    fleets: Rows[Fleet],
+    slots: Rows[int],
+    times: Rows[float],
+    values: Rows[float],
     features: Floats,
-    notes: Records,
-    points: Indices,
-    measures: Floats,
+    hints: Rows[Hint],
+    notes: Rows[int],
+    points: Rows[Point],
 ) -> tuple[int, int, int]:
-    """Take events until they end, the points fill up or Python is needed.
+    """Take events in order, until they end, the points fill up or an event is blocked.
 
-    `kinds` may be empty. Returns the events taken, the points given and the union of the notes.
+    A blocked event has changed nothing. A single hint stands for every event. Returns the number
+    of events taken, the number of points given, and the union of the notes.
     """
     fleet, at, noted = fleets[0], 0, 0
     for index in range(len(slots)):
-        if at + HEADROOM > measures.shape[1]:
-            return index, at, noted
         series, time, value = table[slots[index]], times[index], values[index]
-        policy = policies[series.group]
-        kind = kinds[index] if len(kinds) else Kind.UNTYPED.value
-        counter = series.counter if series.seen else _is_counter(series, policy, kind)
-        note = series.refusal or _fault(policy, counter, time, value, features, index)
-        if not note and not series.seen and fleet.live >= fleet.room:
-            if fleet.arrivals >= fleet.next_sweep:
-                return index, at, noted | Note.NEEDS_ROOM.value
-            fleet.arrivals += 1
-            note = Note.SERIES_LIMIT.value
-        if not note:
-            if counter and _is_no_counter(series):
-                return index, at, noted | Note.NO_COUNTER.value
-            note = _hear(series, fleet)
+        policy, hint = policies[series.group], hints[min(index, len(hints) - 1)]
+        if at + (HEADROOM if policy.bucket else 1) > len(points):
+            return index, at, noted
+        counter = series.counter if series.seen else _starts_as_counter(series, policy, hint)
+        note = series.refusal or _fault(policy, counter, time, value)
+        if not note and hint.features and _needs_other_features(series, hint):
+            return index, at, noted | Note.OTHER_FEATURES.value
+        if not note and not _has_features(policy, features, index):
+            note = Note.BAD_FEATURE.value
+            if hint.features < 0:
+                series.lacking, series.dirty = series.lacking + 1, True
+        if not note and series.guessed and series.seen and _is_other_kind(series, time, value):
+            return index, at, noted | Note.OTHER_KIND.value
+        if not note and (series.newcomer or not series.seen):
+            note = _find_room(series, policy, fleet, hint)
+            if note >= Note.NEEDS_SLOT.value:
+                return index, at, noted | note
             if note == Note.ADMITTED.value:
                 series.counter = counter
-                series.guessed &= policy.counter < 0 and kind == Kind.UNTYPED.value
+                series.guessed &= policy.counter < 0 and hint.kind == Kind.UNTYPED.value
+        if not note or note >= Note.ADMITTED.value:
             start = at
-            at, skipped = _measure(series, policy, time, value, measures, at)
+            note |= _hear(series, fleet, time)
+            at, skipped = _measure(series, policy, time, value, points, at)
             address(points, start, at, index, slots[index], series)
             note |= skipped
+        if series.moved:
+            series.moved, series.dirty = False, True
         notes[index] = note
         noted |= note
     return len(slots), at, noted
 
 
 @kernel
-def _is_counter(series: Record, policy: Record, kind: int) -> bool:
+def _starts_as_counter(series: Series, policy: Policy, hint: Hint) -> bool:
+    """The settings outrank the format, which outranks the name."""
     if policy.counter >= 0:
-        return bool(policy.counter)
-    return bool(series.guessed if kind == Kind.UNTYPED.value else kind == Kind.COUNTER.value)
+        return policy.counter > 0
+    return series.guessed if hint.kind == Kind.UNTYPED.value else hint.kind == Kind.COUNTER.value
 
 
 @kernel
-def _is_no_counter(series: Record) -> bool:
-    """A gauge such as `error_count` has a counter's name, but falls too often to be one."""
-    return bool(series.guessed and series.falls >= 4 and 4 * series.falls > series.rises)
+def _is_other_kind(series: Series, time: float, value: float) -> bool:
+    if series.counter:
+        return time > series.clock.last and is_gauge(series.cumulative, value)
+    return is_counter_after_all(series.cumulative)
 
 
 @kernel
-def _fault(
-    policy: Record, counter: bool, time: float, value: float, features: Floats, index: int
-) -> int:
+def _fault(policy: Policy, counter: bool, time: float, value: float) -> int:
     if not EARLIEST <= time <= LATEST:
         return Note.BAD_TIMESTAMP.value
     if policy.bucket:
@@ -85,67 +110,103 @@ def _fault(
         return Note.NOT_A_NUMBER.value
     if not (in_domain(value, 1.0) if counter else _is_scorable(policy, value)):
         return Note.OUT_OF_DOMAIN.value
-    for column in range(policy.width):
-        if not (column < features.shape[1] and abs(features[index, column]) <= LARGEST):
-            return Note.BAD_FEATURE.value
     return 0
 
 
 @kernel
-def _is_scorable(policy: Record, value: float) -> bool:
-    """The pool checks this too, but by then the event would have touched its series."""
+def _is_scorable(policy: Policy, value: float) -> bool:
+    """The pool checks this too, but by then the event would have changed its series."""
     if not in_domain(value, policy.power):
         return False
     value = forward(value, policy.power)
     if value <= 0 and not (policy.takes_negatives if value < 0 else policy.takes_zero):
         return False
-    return bool(policy.takes_fractions or value % 1 == 0)
+    return policy.takes_fractions or value % 1 == 0
 
 
 @kernel
-def _hear(series: Record, fleet: Record) -> int:
+def _has_features(policy: Policy, features: Floats, index: int) -> bool:
+    for column in range(policy.width):
+        if not (column < features.shape[1] and abs(features[index, column]) <= LARGEST):
+            return False
+    return True
+
+
+@kernel
+def _needs_other_features(series: Series, hint: Hint) -> bool:
+    """Whether the events that chose the series' features have turned out to be the odd ones."""
+    if series.moved or not series.seen:
+        return False
+    if hint.features < 0:
+        return series.newcomer or series.lacking + 1 >= series.seen
+    # Its second event took features away, and its third shows that the second was the odd one.
+    return series.newcomer and series.seen == 2
+
+
+@kernel
+def _find_room(series: Series, policy: Policy, fleet: Fleet, hint: Hint) -> int:
+    """Admit a new series, or let a newcomer have a model, if the limits allow. Returns a note."""
+    if series.moved:
+        return 0
+    needed = policy.growth if series.seen else hint.size + policy.row_bytes
+    full = not series.seen and fleet.live >= fleet.room
+    if full or fleet.memory + needed > fleet.memory_limit:
+        if fleet.arrivals >= fleet.next_sweep:
+            return Note.NEEDS_SLOT.value if full else Note.NEEDS_MEMORY.value
+        fleet.arrivals += 1
+        return Note.SERIES_LIMIT.value if full else Note.MEMORY_LIMIT.value
+    fleet.memory += needed
+    series.newcomer = not series.seen
+    if series.seen:
+        return Note.GROWN.value
+    fleet.live += 1
+    series.born, series.size = fleet.arrivals + 1, hint.size
+    return Note.ADMITTED.value
+
+
+@kernel
+def _hear(series: Series, fleet: Fleet, time: float) -> int:
     fleet.arrivals += 1
     series.seen += 1
-    series.heard, series.dirty = fleet.arrivals, True
-    series.noticed = series.quiet = False
-    if series.seen == 1:
-        fleet.live += 1
-        series.born = fleet.arrivals
-        return Note.ADMITTED.value
-    return Note.RETURNED.value if series.silent else 0
+    series.heard, series.lacking, series.dirty = fleet.arrivals, 0, True
+    if not series.overdue:
+        return 0
+    series.overdue = False
+    return Note.RETURNED.value if end_wait(series.silence, time - series.clock.last) else 0
 
 
 @kernel
 def _measure(
-    series: Record, policy: Record, time: float, value: float, measures: Floats, at: int
+    series: Series, policy: Policy, time: float, value: float, points: Rows[Point], at: int
 ) -> tuple[int, int]:
     """Yield the event's points. Returns their end, and a note."""
-    if series.silent:
-        series.silent = False
-        if time - series.last < series.wait:
-            # No beat was missed: events come in bunches, or late.
-            series.patience = 4 * series.wait
-    starts = series.seen == 1 or was_ahead(series, policy, time)
+    clock, counter = series.clock, series.cumulative
+    starts = series.seen == 1 or was_ahead(clock, policy, time)
     if starts:
-        series.first = series.last = time
-        series.trust = series.strays = 0
+        start_clock(clock, time)
     if policy.bucket:
         if starts:
-            start_counting(series, policy, time)
-        return count_event(series, policy, time, measures, at)
-    elapsed = time - series.last
-    advance(series, policy, time)
+            start_counting(series.buckets, policy, time)
+        return count_event(series.buckets, clock, policy, time, points, at)
+    last = clock.last
+    advance(clock, policy, time)
     if not series.counter:
-        return emit(measures, at, time, value), 0
-    if elapsed <= 0 and not starts:
-        return at, Note.LATE.value
-    increase, series.previous = value - series.previous, value
+        if series.guessed and time > last:
+            note_sample(counter, value)
+        return emit(points, at, time, value), 0
     if starts:
+        counter.run, counter.fallen = 0, False
+        note_sample(counter, value)
         return at, Note.COUNTER_START.value
+    if time <= last:
+        return at, Note.LATE.value
+    increase = increase_of(counter, last, time, value)
+    note_sample(counter, value)
     if increase < 0:
-        # What it counted before the reset is lost, so any rate would read too low.
-        series.falls += 1
+        # What it counted just before the reset is lost, so any rate would read too low.
         return at, Note.COUNTER_RESET.value
-    series.rises += increase > 0
-    # The count models need whole numbers, so they get the increase in place of the rate.
-    return emit(measures, at, time, increase / elapsed if policy.takes_fractions else increase), 0
+    if policy.takes_fractions:
+        return emit(points, at, time, increase / (time - last)), 0
+    # The count models need whole numbers, so they get the increase in place of the rate. One that
+    # was shared out across a bad reading may have a fraction, though the samples have none.
+    return emit(points, at, time, increase if value % 1 else increase // 1), 0

@@ -1,4 +1,4 @@
-"""Key patterns, in which only `*` and `?` are special, since keys hold brackets and quotes."""
+"""Key patterns. Only `*` and `?` are special in them, since keys hold brackets and quotes."""
 
 import fnmatch
 import re
@@ -13,7 +13,7 @@ class Patterns:
 
     def __init__(self, choices: Sequence[Sequence[str]]) -> None:
         self._choices = [re.compile("|".join(map(_translate, patterns))) for patterns in choices]
-        # Ignored keys are kept nowhere else, and come back in every batch.
+        # An ignored key has no slot, so it is matched again in every batch.
         self.first = lru_cache(maxsize=1 << 16)(self._first)
 
     def _first(self, key: str) -> int | None:
@@ -23,6 +23,12 @@ class Patterns:
             if choice.match(key) or choice.match(name):
                 return index
         return None
+
+
+@lru_cache(maxsize=8)
+def shared_patterns(choices: tuple[tuple[str, ...], ...]) -> Patterns:
+    """One for all the detectors of a process, so that their caches do not add up."""
+    return Patterns(choices)
 
 
 def is_named_as_counter(key: str) -> bool:

@@ -13,6 +13,7 @@ class GroupEntry(msgspec.Struct, array_like=True):
     number: int
     rule: int
     supplied: tuple[str, ...]
+    nursery: bool
     block_rows: int
     arrays: dict[str, Layout]  # in the order in which a block holds them
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from streamer.detector.scoring.pool import Pool
-from streamer.detector.series.groups import raw
+from streamer.detector.table.arrays import raw
+from streamer.detector.table.nursery import Nursery
 from streamer.errors import StreamerError
 from streamer.events import Indices, Records
 
@@ -56,7 +57,7 @@ def copy_fields(into: Records, rows: Indices | slice, stored: Records) -> None:
             copy_fields(into[name], rows, stored[name])
 
 
-def copy_arrays(pool: Pool, rows: Indices, stored: Mapping[str, Records]) -> None:
+def copy_arrays(pool: Pool | Nursery, rows: Indices, stored: Mapping[str, Records]) -> None:
     """Set these rows of each of the pool's arrays from the stored array of the same name."""
     for name, array in pool.arrays.items():
         if name in stored:

@@ -14,9 +14,12 @@ from numpy.lib.format import dtype_to_descr
 from streamer.config.detector import DetectorSettings, SeriesSettings
 from streamer.config.fields import build
 from streamer.detector.scoring.pool import Pool
+from streamer.detector.series.interval import ENOUGH_UNEVEN, MOST_PUNCTUAL
+from streamer.detector.series.record import Series
+from streamer.detector.series.silence import OVERDUE
 from streamer.detector.snapshots import format1
 from streamer.detector.snapshots.contents import BlockEntry, GroupEntry, Head
-from streamer.detector.snapshots.fields import Layout, copy_arrays
+from streamer.detector.snapshots.fields import Layout, copy_arrays, copy_fields
 from streamer.events import Indices, Records
 
 # A converter fills `rows` of a pool, which are all zeros. Entry `i` of each old array, and of the
@@ -41,6 +44,41 @@ def converter(pool: Pool) -> Converter:
     return CONVERTERS.get(model, copy_by_name)
 
 
+# Where the fields of the one flat record have gone. Those not listed have kept their names.
+MOVED = {
+    "rate": {"load": "load", "points": "points"},
+    "clock": {name: name for name in ("last", "longest", "interval", "trust", "strays", "first")},
+    "cumulative": {"sample": "previous", "rises": "rises", "falls": "falls"},
+    "buckets": {name: name for name in ("cursor", "partial", "held", "holding", "counts")}
+    | {"last_count": "previous"},
+    "silence": {name: name for name in ("noticed_at", "wait", "patience", "quiet")}
+    | {"time": "silence_time", "count": "silence_count", "page": "silence_page"}
+    | {"stalled": "quiet", "stalled_at": "noticed_at", "reported": "silent"},
+}
+
+
+def series_records(old: Records, settings: SeriesSettings) -> Records:
+    """Today's records for those of one group. The caller works out their `size`."""
+    new = np.zeros(len(old), Series.dtype)
+    copy_fields(new, slice(None), old)
+    for part, names in MOVED.items():
+        for name, old_name in names.items():
+            new[part][name] = old[old_name]
+    new["overdue"] = old["noticed"]
+    new["rate"]["older"], new["rate"]["newer"] = old["since"].T
+    new["silence"]["head_start"] = 0 if settings.bucket else OVERDUE * old["interval"]
+    new["cumulative"]["run"] = np.where(old["rises"] + old["falls"] == 0, old["seen"], 1)
+    clock, gaps = new["clock"], old["seen"] - 1
+    clock["events"] = np.minimum(old["seen"], ENOUGH_UNEVEN + 1)
+    # Format 1 did not tell outages apart, so only a series that has had none is known to be
+    # punctual. The others show it again within a few dozen events.
+    clock["beat"] = (old["last"] - old["first"]) / np.maximum(gaps, 1)
+    even = old["longest"] <= 1.25 * clock["beat"]
+    clock["punctuality"] = even * np.minimum(gaps, MOST_PUNCTUAL)
+    clock["widest"] = np.where(old["seen"] > ENOUGH_UNEVEN, old["interval"], old["longest"])
+    return new
+
+
 class _OldHead(msgspec.Struct):
     settings: dict[str, Any]
     partitions: int
@@ -63,7 +101,7 @@ def read_head(body: bytes) -> Head:
         row_bytes = format1.SERIES.itemsize + sum(row.itemsize for row in arrays.values())
         layouts = {name: _layout(row) for name, row in arrays.items()}
         block_rows = max(1, format1.BLOCK_BYTES // row_bytes)
-        groups.append(GroupEntry(number, rule, supplied, block_rows, layouts))
+        groups.append(GroupEntry(number, rule, supplied, False, block_rows, layouts))
     return Head(
         settings=old.settings,
         partitions=old.partitions,

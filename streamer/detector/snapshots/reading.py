@@ -10,13 +10,15 @@ from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build
 from streamer.detector.detector import Detector
 from streamer.detector.scoring.pool import Pool
-from streamer.detector.series.groups import FREE, Group
-from streamer.detector.series.table import Stored, Table
 from streamer.detector.snapshots import migration
 from streamer.detector.snapshots.contents import Block, BlockEntry, GroupEntry, Head
-from streamer.detector.snapshots.fields import Layout, as_bytes, copy_fields
+from streamer.detector.snapshots.fields import Layout, as_bytes, copy_arrays, copy_fields
 from streamer.detector.snapshots.seal import VERSION, damaged, unseal
 from streamer.detector.snapshots.writing import describe
+from streamer.detector.table.groups import FREE, Group, Home
+from streamer.detector.table.nursery import Nursery
+from streamer.detector.table.sizes import sizes
+from streamer.detector.table.table import Stored, Table
 
 Filler = Callable[[Block, int], None]  # copies a block into its pool, from the given row on
 _BLOCKS = msgspec.msgpack.Decoder(Block)
@@ -32,6 +34,7 @@ def load(head: bytes, chunks: Mapping[str, bytes]) -> Detector:
     table.stored = Stored(found.generation, chunks=set(chunks))
     for entry in found.groups:
         _restore(table, found, version, entry, chunks)
+    table.recount()
     detector.install(detector.settings, detector.partitions, table)
     return detector
 
@@ -40,7 +43,7 @@ def _restore(
     table: Table, head: Head, version: int, entry: GroupEntry, chunks: Mapping[str, bytes]
 ) -> None:
     """Put each series of a group back in the row that it had."""
-    group = table.groups[table.group(entry.rule, entry.supplied, entry.number)]
+    group = table.groups[table.group(Home(entry.rule, entry.supplied, entry.nursery), entry.number)]
     blocks, size = [block for block in head.blocks if block.group == entry.number], entry.block_rows
     group.seat(np.full(max((block.block + 1 for block in blocks), default=0) * size, FREE))
     stored = version, head.series_layout, entry
@@ -60,13 +63,16 @@ def _restore(
         labels += own_labels
         records += content.series
     series, slots = np.frombuffer(records, head.series_layout.dtype()), table.claim(keys)
+    if version == 1:
+        series = migration.series_records(series, group.settings)
+        series["size"] = sizes(keys, labels)
     copy_fields(table.series, slots, series)
     table.labels[slots] = labels
     group.slots[series["row"]] = slots
     group.rows.free = np.flatnonzero(group.slots[: group.rows.size] == FREE)[::-1].tolist()
 
 
-def _copier(pool: Pool) -> Filler:
+def _copier(pool: Pool | Nursery) -> Filler:
     """For blocks in today's layout, whose bytes need no reading."""
     targets = [(as_bytes(array), array[:1].nbytes) for array in pool.arrays.values()]
 
@@ -80,7 +86,6 @@ def _copier(pool: Pool) -> Filler:
 def _converter(group: Group, head: Head, version: int, entry: GroupEntry) -> Filler:
     series_type = head.series_layout.dtype()
     row_types = {name: layout.dtype() for name, layout in entry.arrays.items()}
-    convert = migration.converter(group.pool) if version == 1 else migration.copy_by_name
 
     def fill(block: Block, first: int) -> None:
         series = np.frombuffer(block.series, series_type)
@@ -89,7 +94,10 @@ def _converter(group: Group, head: Head, version: int, entry: GroupEntry) -> Fil
         old = {
             name: np.frombuffer(data, row_type)[rows - first] for (name, row_type), data in pairs
         }
-        convert(old, series, group.settings, group.pool, rows)
+        if version == 1 and isinstance(group.pool, Pool):
+            migration.converter(group.pool)(old, series, group.settings, group.pool, rows)
+        else:
+            copy_arrays(group.pool, rows, old)
 
     return fill
 

@@ -8,12 +8,13 @@ import msgpack
 import numpy as np
 
 from streamer.detector.detector import Detector
-from streamer.detector.series.groups import FREE, Group, raw
-from streamer.detector.series.state import SERIES
-from streamer.detector.series.table import Stored, Table
+from streamer.detector.series.record import Series
 from streamer.detector.snapshots.contents import Block, BlockEntry, GroupEntry, Head
 from streamer.detector.snapshots.fields import Layout, as_bytes
 from streamer.detector.snapshots.seal import seal
+from streamer.detector.table.arrays import raw
+from streamer.detector.table.groups import FREE, Group
+from streamer.detector.table.table import Stored, Table
 
 BLOCK_BYTES = 1 << 18  # of the rows that are written together
 CHUNK_BYTES = 1 << 19  # half of Kafka's default limit on a record
@@ -69,8 +70,8 @@ def write(detector: Detector, before: Stored) -> tuple[Snapshot, Stored]:
 
 def describe(number: int, group: Group) -> GroupEntry:
     arrays = {name: Layout.of(array) for name, array in group.pool.arrays.items()}
-    block_rows = max(1, BLOCK_BYTES // (SERIES.itemsize + group.pool.row_bytes))
-    return GroupEntry(number, group.rule, group.supplied, block_rows, arrays)
+    block_rows = max(1, BLOCK_BYTES // (Series.dtype.itemsize + group.pool.row_bytes))
+    return GroupEntry(number, *group.home, block_rows, arrays)
 
 
 def _blocks(table: Table, group: Group, size: int) -> Iterator[tuple[int, bool]]:
@@ -87,7 +88,7 @@ def _pack(table: Table, group: Group, block: int, size: int) -> Block:
     first = block * size
     offsets = np.flatnonzero(group.slots[first : min(first + size, group.rows.size)] != FREE)
     slots = group.slots[first + offsets]
-    series = raw(table.series)[slots].view(SERIES)
+    series = raw(table.series)[slots].view(Series.dtype)
     # These depend on when a dump or an alert was last made, and equal states must dump alike.
     series["dirty"] = series["digest"] = 0
     names = [table.keys[slots].tolist(), table.labels[slots].tolist()]
