@@ -2,6 +2,7 @@
 
 import argparse
 import doctest
+import importlib
 import os
 import re
 import subprocess
@@ -13,10 +14,16 @@ import pytest
 from streamer.config.fields import fields
 from streamer.config.settings import Settings
 from streamer.config.sources import load
-from streamer.stats import density
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PROMPT = re.compile(r"^ *>>> ", re.M)
+WITH_EXAMPLES = [
+    path.relative_to(ROOT)
+    for folder in ("streamer", "tests", "benchmarks")
+    for path in sorted((ROOT / folder).rglob("*.py"))
+    if PROMPT.search(path.read_text())
+]
 
 
 def examples(language):
@@ -53,9 +60,12 @@ def test_config_examples(blocks, tmp_path):
         assert settings_from(block, tmp_path) != Settings()
 
 
-def test_docstring_examples():
-    results = doctest.testmod(density)
-    assert results.attempted and not results.failed
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=str)
+def test_docstring_examples(path):
+    name = ".".join(path.with_suffix("").parts).removesuffix(".__init__")
+    results = doctest.testmod(importlib.import_module(name))
+    assert not results.failed
+    assert results.attempted == len(PROMPT.findall((ROOT / path).read_text()))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

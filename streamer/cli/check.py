@@ -1,4 +1,4 @@
-"""`streamer check`"""
+"""`streamer check`: tries the settings, the connection and a few records."""
 
 import argparse
 

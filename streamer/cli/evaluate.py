@@ -57,7 +57,7 @@ def main(arguments: argparse.Namespace) -> None:
     settings = load(ScoreSettings, arguments)
 
     from streamer.cli.inputs import total_size
-    from streamer.evaluation.backtest import Series, backtest, measure
+    from streamer.evaluation.backtest import ScoredSeries, backtest, measure
     from streamer.evaluation.truth import find_files, read_labelled, read_windows
     from streamer.formats.files import names
     from streamer.formats.files.source import shown
@@ -68,7 +68,7 @@ def main(arguments: argparse.Namespace) -> None:
     paths = find_files(arguments.paths)
     total_size(paths)
     windows = read_windows(arguments.windows, settings) if arguments.windows else None
-    results: list[list[Series]] = [[] for _ in trials]
+    results: list[list[ScoredSeries]] = [[] for _ in trials]
     with progress("Evaluating", len(paths) * len(trials)) as advance:
         for path, name in zip(paths, names(paths), strict=True):
             file = read_labelled(path, name, settings, arguments.label, windows)

@@ -1,4 +1,4 @@
-"""streamer forget"""
+"""`streamer forget`: erases all that a group has stored of some series."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""`streamer forward`"""
+"""`streamer forward`: keeps Alertmanager in step with the incidents."""
 
 import argparse
 import signal

@@ -1,4 +1,4 @@
-"""streamer run"""
+"""`streamer run`: the service."""
 
 import argparse
 import os

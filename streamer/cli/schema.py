@@ -1,4 +1,4 @@
-"""`streamer schema`"""
+"""`streamer schema`: prints the JSON Schema of the input or the output."""
 
 import argparse
 import json
@@ -11,6 +11,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    from streamer.formats.schema import input_schema, output_schema
+    from streamer.formats.json_schemas import input_schema, output_schema
 
     print(json.dumps(input_schema() if arguments.of == "input" else output_schema(), indent=2))

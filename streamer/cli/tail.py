@@ -1,4 +1,4 @@
-"""`streamer tail`"""
+"""`streamer tail`: follows the alerts topic."""
 
 import argparse
 import re

@@ -34,7 +34,7 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") 
 
 
 def build(group: type[Group], given: Mapping[str, Any]) -> Group:
-    """Check and convert `given`. Text is read as the setting's type; lists split at commas."""
+    """Check and convert `given`. Text is read as the setting's type, and commas split a list."""
     declared = fields(group)
     refuse_unknown(given, declared)
     return group(**{name: _convert(declared[name], value) for name, value in given.items()})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from streamer.config.output import OutputSettings
 from streamer.config.settings import DecoderSettings
-from streamer.demo.stream import Message
+from streamer.demo.stream import ShopRecord
 from streamer.detector import Detector, Outcome
 from streamer.events import Alert, Batch
 from streamer.formats.decoder import Decoder
@@ -21,7 +21,7 @@ class Pipeline:
         self.metrics = Metrics()
         self.rejected: Counter[str] = Counter()
 
-    def poll(self, messages: Sequence[Message]) -> list[Alert]:
+    def poll(self, messages: Sequence[ShopRecord]) -> list[Alert]:
         keys, payloads = zip(*messages, strict=True)
         self.metrics.records.inc(len(messages))
         with self.metrics.batch_seconds.time():

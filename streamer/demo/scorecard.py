@@ -1,18 +1,18 @@
-"""Hold what the detector published against what was planted."""
+"""Compares what the detector published with what was planted."""
 
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from streamer.demo.shop import FAULTS, HEALTHY, HOUR, Fault
+from streamer.demo.shop import FAULTS, HEALTHY, HOUR, PlantedFault
 from streamer.demo.stream import RECORDED
 from streamer.events import Alert
 
-LATEST = 5 * HOUR  # an incident that opens later than this into a fault did not find it
+LATEST = 5 * HOUR  # An incident that opens later than this into a fault does not count for it.
 
 
 class Finding(NamedTuple):
-    fault: Fault
+    fault: PlantedFault
     start: int  # epoch seconds
     openings: list[Alert]  # none if the fault was missed, and ideally one
 

@@ -9,17 +9,17 @@ from streamer.events import Floats
 
 HOUR = 12  # steps
 DAY = 24 * HOUR
-HEALTHY = 6 * DAY  # the story opens with these...
-TROUBLED = 4 * DAY  # ...and every fault falls in these, which a live feed repeats
+HEALTHY = 6 * DAY  # The demo starts with these days, which have no fault.
+TROUBLED = 4 * DAY  # Every fault falls in these days. A live feed repeats them.
 WATCH = ("shop.*",)
 
 
-class Fault(NamedTuple):
+class PlantedFault(NamedTuple):
     key: str
     description: str
     start: int  # steps into the troubled days
     length: int
-    change: Callable[[Floats], Floats | float]  # NaN for an event that is never sent
+    change: Callable[[Floats], Floats | float]  # It returns NaN for an event that is not sent.
 
 
 def _at(day: int, hour: int) -> int:
@@ -27,21 +27,25 @@ def _at(day: int, hour: int) -> int:
 
 
 FAULTS = (
-    Fault("shop.checkout_ms", "latency spike", _at(0, 1), 3, lambda ms: ms * 4),
-    Fault("shop.payment_errors", "burst of errors", _at(0, 11), 4, lambda count: count + 20),
-    Fault("shop.cache_read_ms", "between hit and miss", _at(0, 19), 2, lambda _: 10.0),
-    Fault("shop.requests", "daytime traffic at night", _at(1, 3), 6, lambda count: count + 900),
-    Fault("shop.orders_total", "counter stalls", _at(1, 14), 5, lambda _: 0.0),
-    Fault("shop.api_cpu", "too busy for its load", _at(2, 2), 6, lambda percent: percent + 25),
-    Fault("shop.db_memory_mb", "lasting shift", _at(2, 12), 36 * HOUR, lambda mb: mb + 400),
-    Fault("shop.freezer_c", "goes silent", _at(3, 0), 5 * HOUR, lambda _: np.nan),
-    Fault("shop.db_ping_ms", "turns jittery", _at(3, 13), 3 * HOUR, lambda ms: 3 * ms - 24),
+    PlantedFault("shop.checkout_ms", "latency spike", _at(0, 1), 3, lambda ms: ms * 4),
+    PlantedFault("shop.payment_errors", "burst of errors", _at(0, 11), 4, lambda count: count + 20),
+    PlantedFault("shop.cache_read_ms", "between hit and miss", _at(0, 19), 2, lambda _: 10.0),
+    PlantedFault(
+        "shop.requests", "daytime traffic at night", _at(1, 3), 6, lambda count: count + 900
+    ),
+    PlantedFault("shop.orders_total", "counter stalls", _at(1, 14), 5, lambda _: 0.0),
+    PlantedFault(
+        "shop.api_cpu", "too busy for its load", _at(2, 2), 6, lambda percent: percent + 25
+    ),
+    PlantedFault("shop.db_memory_mb", "lasting shift", _at(2, 12), 36 * HOUR, lambda mb: mb + 400),
+    PlantedFault("shop.freezer_c", "goes silent", _at(3, 0), 5 * HOUR, lambda _: np.nan),
+    PlantedFault("shop.db_ping_ms", "turns jittery", _at(3, 13), 3 * HOUR, lambda ms: 3 * ms - 24),
 )
-RESTART = _at(3, 6)  # the orders counter starts again from zero, which is no fault
+RESTART = _at(3, 6)  # The orders counter starts again from zero here, which is not a fault.
 
 
 def simulate(random: np.random.Generator, troubled: bool) -> tuple[dict[str, Floats], Floats]:
-    """The healthy days, or the troubled ones: the values of each series, and the API's load."""
+    """The values of each series and the API's load, on the healthy or the troubled days."""
     steps = TROUBLED if troubled else HEALTHY
     angle = 2 * np.pi * (np.arange(steps) / DAY - 15 / 24)  # busiest in the afternoon
     busy = 0.55 + 0.42 * np.cos(angle) - 0.05 * np.cos(2 * angle)

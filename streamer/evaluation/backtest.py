@@ -17,7 +17,7 @@ from streamer.events import Floats, Indices, Mask, Reject
 log = logging.getLogger(__name__)
 
 
-class Series(NamedTuple):
+class ScoredSeries(NamedTuple):
     """The points that were scored, with the labelled ranges among them."""
 
     file: str
@@ -30,7 +30,7 @@ class Series(NamedTuple):
 
 
 class Measures(NamedTuple):
-    """NaN where there is nothing to measure."""
+    """The fields of `streamer evaluate`. Each is NaN where there is nothing to measure."""
 
     points: int
     incidents: int
@@ -44,7 +44,7 @@ class Measures(NamedTuple):
     best_threshold: float
 
 
-def backtest(file: Labelled, settings: DetectorSettings) -> tuple[list[Series], list[Reject]]:
+def backtest(file: Labelled, settings: DetectorSettings) -> tuple[list[ScoredSeries], list[Reject]]:
     """Score the file with a new detector. Also returns the events that it refused."""
     detector = Detector(settings)
     numbers: dict[str, int] = {}
@@ -67,11 +67,12 @@ def backtest(file: Labelled, settings: DetectorSettings) -> tuple[list[Series], 
         else:
             labels = file.labels[events[points]]
         columns = times[points], p_values[points], flagged[points], opens[points]
-        found.append(Series(file.name, key, *columns, runs(labels)))
+        found.append(ScoredSeries(file.name, key, *columns, runs(labels)))
     return found, rejects
 
 
 def _within(windows: Floats, times: Floats, key: str) -> Mask:
+    """Which of the times lie inside a window."""
     labels, empty = np.zeros(len(times), np.bool_), 0
     for start, end in windows:
         inside = (start <= times) & (times <= end)
@@ -94,10 +95,11 @@ def _anomalies(file: Labelled) -> dict[str, list[float]]:
 
 
 def _holding(anomalies: list[float], buckets: Floats) -> Mask:
+    """Which of the buckets, given by their starts, hold one of the labelled times."""
     return np.isin(np.arange(len(buckets)), np.searchsorted(buckets, anomalies, side="right") - 1)
 
 
-def measure(series: Sequence[Series]) -> Measures:
+def measure(series: Sequence[ScoredSeries]) -> Measures:
     counts = tally((each.flagged, each.ranges) for each in series)
     best, least = best_tally((-each.p_values, each.ranges) for each in series)
     points: list[float] = []

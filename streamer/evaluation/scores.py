@@ -1,7 +1,7 @@
 """Two public scores of a detector on labelled series: the NAB score and incident F1.
 
-Both go by row numbers. `ranges` has a line for each labelled range, in order, with its first
-and last row.
+Both go by row numbers. `ranges` is a matrix with the first and last row of each labelled incident,
+in order. docs/evaluate.md gives the formulas.
 """
 
 import math
@@ -95,7 +95,7 @@ def best_tally(series: Iterable[tuple[Floats, Indices]]) -> tuple[Tally, float]:
 
 
 def first_flags(flagged: Mask, ranges: Indices) -> Indices:
-    """A line for each incident found: its first row, and the row that found it."""
+    """For each incident that was found, its first row and the first row that was flagged."""
     pairs = [
         (first, span.start + flagged[span].argmax())
         for first, span in _widened(ranges, len(flagged))
@@ -112,7 +112,7 @@ def _widened(ranges: Indices, rows: int) -> list[tuple[int, slice]]:
 
 
 def _peaks(series: Iterable[tuple[Floats, Indices]]) -> tuple[Floats, Floats]:
-    """The highest score in each incident, and in each block's rows outside all incidents."""
+    """The highest score in each incident, and in each block of rows outside the incidents."""
     incidents: list[float] = []
     blocks: list[float] = []
     for scores, ranges in series:

@@ -23,7 +23,7 @@ ENDINGS = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 DATA_FILE = re.compile(rf"(?i)({'|'.join(map(re.escape, ENDINGS))})(\.gz|\.bz2|\.xz)?$")
 MEANINGS = dict.fromkeys(("", "0", "0.0", "0,0", "false", "no", "n", "normal", "ok"), False)
 MEANINGS |= dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x", "anomaly", "outlier"), True)
-Windows = dict[str, Floats]  # by file or series: a line for each, with its first and last time
+Windows = dict[str, Floats]  # for each file or series, the first and last time of each incident
 
 
 class Labelled(NamedTuple):
@@ -36,7 +36,7 @@ class Labelled(NamedTuple):
 
 
 def find_files(paths: Sequence[Path]) -> list[Path]:
-    """With the data files of each folder, at any depth, in its place."""
+    """The paths, with each folder replaced by the data files in it, at any depth."""
     files = []
     for path in paths:
         inside = (each for each in sorted(path.rglob("*")) if not each.name.startswith("."))

@@ -1,4 +1,4 @@
-"""Kafka records to a batch of events."""
+"""Decodes Kafka records into a batch of events."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from streamer.formats.records.rejects import Losses
 
 
 class Decoded(NamedTuple):
-    batch: Batch  # its origins are the places of the records
-    rejects: list[Reject]  # in order; a record may have several, and sound events besides
-    skipped: Counter[str]  # by reason: sound points of no use to a model
+    batch: Batch  # Its origins are the indices of the records.
+    rejects: list[Reject]  # A record may have several rejects, and sound events too.
+    skipped: Counter[str]  # by reason: points that are sound but that no model can use
 
 
 class Decoder:

@@ -1,4 +1,4 @@
-"""Alerts to bytes, and back."""
+"""Writes alerts as bytes, and reads them back."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,7 @@ from streamer.errors import StreamerError
 from streamer.events import Alert
 from streamer.formats.records.encodings import is_msgpack
 
-_JSON = msgspec.json.Encoder()  # strict: it writes NaN and infinity as null
+_JSON = msgspec.json.Encoder()  # It writes NaN and infinity as null, as strict JSON needs.
 
 
 def encoder(settings: OutputSettings) -> Callable[[Alert], bytes]:

@@ -1,4 +1,4 @@
-"""Many events in one record, as columns, for the topic that routes them by series."""
+"""Packs many events into one record, as columns, for the topic that routes them by series."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamer.errors import StreamerError
 from streamer.events import Batch, Indices
 from streamer.formats.records.columns import flatten, lengths
-from streamer.formats.records.features import filled, spread
+from streamer.formats.records.feature_maps import filled, spread
 
 VERSION = 1
 
@@ -24,7 +24,7 @@ class Packed(msgspec.Struct, array_like=True, tag=VERSION, gc=False):
     kinds: bytes
     labels: list[dict[str, str] | None]
     feature_names: list[tuple[str, ...]]
-    feature_values: bytes  # of each event in turn, without padding
+    feature_values: bytes  # each event's features in turn, without padding
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -92,4 +92,4 @@ def _foreign(cause: str) -> StreamerError:
 
 
 def _join(chunks: list[bytes], dtype: str) -> NDArray[Any]:
-    return np.frombuffer(bytearray().join(chunks), dtype)  # a bytearray, to be writable
+    return np.frombuffer(bytearray().join(chunks), dtype)  # A bytearray makes it writable.

@@ -1,4 +1,4 @@
-"""Tells the user which rows of a file were not scored."""
+"""Logs the rows of a file that were not scored: the first few at once, the rest at the end."""
 
 import logging
 from collections import Counter

@@ -30,10 +30,10 @@ def document(data: dict[str, Any]) -> bytes:
 
 
 def check_writable(report: Path, inputs: Sequence[Path] = ()) -> None:
-    """Now, and not after an hour's work."""
+    """Refuse a wrong path at the start, and not after an hour's work."""
     if report.is_file() and report.stat().st_size:
         is_input = any(path.exists() and report.samefile(path) for path in inputs)
-        # `--report *.csv` would cost the first file.
+        # The slip `--report *.csv` would otherwise overwrite the first file.
         if is_input or report.suffix.lower() not in (".html", ".htm"):
             raise StreamerError(f"The report would overwrite {report}. Name a new .html file.")
     place = report if report.exists() else report.parent

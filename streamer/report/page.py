@@ -7,10 +7,10 @@ from typing import Any
 from streamer.detector import Detector, Outcome
 from streamer.errors import StreamerError
 from streamer.events import VIEWS, Alert, Batch
-from streamer.report.density import density
 from streamer.report.document import document
-from streamer.report.incidents import Incident, Incidents, seconds
+from streamer.report.learned import density
 from streamer.report.panel import Panels
+from streamer.report.ranking import RankedIncident, Ranking, seconds
 from streamer.report.runs import Run, variant
 from streamer.report.terminal import plain
 from streamer.report.trace import FIRST_SERIES, MOST_SERIES, MOST_STRETCHES, Trace
@@ -31,7 +31,7 @@ class Report:
         others = [Detector(variant(detector.settings, name)) for name in dict.fromkeys(compare)]
         self._title = title
         self._runs = [Run(each) for each in (detector, *others)]
-        self.incidents = Incidents()
+        self.incidents = Ranking()
 
     def feed(self, batch: Batch) -> Outcome:
         return Outcome.join(self.feed_in_parts(batch))
@@ -129,7 +129,7 @@ def _series_limit(trace: Trace) -> list[str]:
     return [] if trace.complete else [note]
 
 
-def _row(incident: Incident, series: int | None) -> dict[str, Any]:
+def _row(incident: RankedIncident, series: int | None) -> dict[str, Any]:
     worst, resolution = incident.worst, incident.resolution
     return {
         "key": plain(worst.key),

@@ -1,4 +1,4 @@
-"""A trace, as the columns that the page draws of each series."""
+"""Turns a trace into the columns that the page draws for each series."""
 
 import math
 from typing import Any
@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 
 from streamer.events import Floats, Indices, Records
-from streamer.report.trace import FLAG_COLUMNS, Sample, Trace, spacing, thin
+from streamer.report.trace import FLAG_COLUMNS, ThinnedPoints, Trace, spacing, thin
 
 
 class Panels:
     def __init__(self, trace: Trace, stretches: dict[str, int]) -> None:
-        """`stretches` says how finely to draw each series."""
+        """`stretches` says into how many stretches each series is cut. More draw it finer."""
         self._trace = trace
         most = np.array([stretches.get(key, 1) for key in trace.numbers], np.int64)
         events, flagged = trace.events[: len(most)], trace.flagged[: len(most)]
         self._strides = np.maximum(spacing(events, most), trace.values.strides(events))
         self._values = _by_series(trace.values, events, self._strides)
-        coarser = np.where(self._strides > 1, 4 * self._strides, 1)  # a band changes slowly
+        coarser = np.where(self._strides > 1, 4 * self._strides, 1)  # The band changes slowly.
         self._band = _by_series(trace.band, events, coarser)
         self._flags = _by_series(trace.flags, flagged, spacing(flagged, most))
 
     def of(self, key: str) -> dict[str, Any]:
-        number = self._trace.numbers.get(key, -1)  # the last of each list is empty
+        number = self._trace.numbers.get(key, -1)  # The last item of each list is empty.
         values, band, flags = self._values[number], self._band[number], self._flags[number]
         events = int(self._trace.events[number]) if len(values) else 0
         interval = _interval(values)
@@ -40,7 +40,7 @@ class Panels:
         }
 
 
-def _by_series(sample: Sample, lengths: Indices, strides: Indices) -> list[Records]:
+def _by_series(sample: ThinnedPoints, lengths: Indices, strides: Indices) -> list[Records]:
     points = thin(sample.settle(lengths), strides, sample.low, sample.high)
     return np.split(points, np.searchsorted(points["series"], np.arange(len(lengths)), "right"))
 
@@ -52,7 +52,7 @@ def _interval(values: Records) -> float:
 
 
 def decimal_places(values: Floats) -> int | None:
-    """Decimal places that keep a thousandth of the usual spread. None to keep all."""
+    """How many decimals show a thousandth of the interquartile range. None means all."""
     if not len(values):
         return None
     ordered = np.sort(values)

@@ -18,7 +18,7 @@ from streamer.events import Alert
 OUTPUT = Console(markup=False, emoji=False, highlight=False)
 ERRORS = Console(markup=False, emoji=False, highlight=False, stderr=True)
 STYLES = {"page": "bold red", "notice": "yellow", "resolved": "green", "ok": "dim", "warmup": "dim"}
-WIDEST_NAME = 48  # a longer name is printed whole, but does not widen its column
+WIDEST_NAME = 48  # A longer name is printed whole, but does not widen its column.
 
 
 def plain(text: str) -> str:
@@ -29,7 +29,7 @@ def plain(text: str) -> str:
 
 
 def number(value: float | None, digits: int = 4) -> str:
-    """Rounded for reading, but never before the decimal point."""
+    """The number with few digits, but with all of those before the decimal point."""
     if value is None or math.isnan(value):
         return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{digits}g}"
@@ -143,7 +143,7 @@ def table(
 
 @contextmanager
 def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """A bar that goes when the work ends, only on a terminal. Yields `advance(amount)`.
+    """Show a bar on a terminal until the work ends. Yields `advance(amount)`.
 
     Without a total it shows the amount so far.
     """
@@ -153,7 +153,7 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[[float
         BarColumn(),
         amount,
         TimeElapsedColumn(),
-        # Lines stay above the bar only if one console prints both.
+        # Alerts scroll above the bar only if the same console prints both.
         console=OUTPUT if OUTPUT.is_terminal else ERRORS,
         disable=not ERRORS.is_terminal,
         redirect_stdout=False,

@@ -1,4 +1,9 @@
-"""The points that the page draws of each series, in memory that does not grow with the input."""
+"""Keeps the points that the page draws, in memory that does not grow with the input.
+
+Each series is cut into stretches of consecutive points, and only the lowest and highest point of
+each is kept, so no spike is lost. The length of a stretch is its stride. It doubles as the series
+grows. To describe an event is to have the detector work out its expected value and its bounds.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice, repeat
@@ -7,16 +12,17 @@ import numpy as np
 
 from streamer.events import Floats, Indices, Mask, Records
 
-FIRST_SERIES = 2000  # past these, a series is followed only from its first flag...
-MOST_SERIES = 4000  # ...and past these, not at all
-STRETCHES = 2**19  # kept in memory, of all series together
-MOST_STRETCHES = 4096  # kept of one series
-DESCRIBED = 2**15  # events described, of all series together, before their spacing doubles
-LEAST_DESCRIBED = 64  # the same, of one series
-CLOSE_UPS, CLOSE_UP = 300, 50  # the worst openings keep so many neighbours on either side
+FIRST_SERIES = 2000  # Past these, a series is followed only from its first flag.
+MOST_SERIES = 4000  # Past these, a series is not followed at all.
+STRETCHES = 2**19  # the most that are kept, for all series together
+MOST_STRETCHES = 4096  # the most that are kept for one series
+DESCRIBED = 2**15  # After so many events in all, only every other one is described, and so on.
+LEAST_DESCRIBED = 64  # However many series there are, each gets at least this share of those.
+CLOSE_UPS, CLOSE_UP = 300, 50  # The worst 300 incidents keep 50 points on either side.
 
 PLACE = [("series", "u2"), ("position", "i8"), ("time", "f8")]
-VALUE = np.dtype([*PLACE, ("value", "f8"), ("opening", "f4")])  # its score, if it opens an incident
+# `opening` is the event's score if it opens an incident, and otherwise 0.
+VALUE = np.dtype([*PLACE, ("value", "f8"), ("opening", "f4")])
 BAND = np.dtype([*PLACE, ("expected", "f8"), ("lower", "f8"), ("upper", "f8")])
 FLAG_COLUMNS = ("p_value", "expected", "lower", "upper", "observed")
 FLAG = np.dtype([*PLACE, ("value", "f8"), *((name, "f8") for name in FLAG_COLUMNS), ("view", "i1")])
@@ -50,7 +56,7 @@ def thin(points: Records, strides: Indices, low: str, high: str) -> Records:
     return points.compress(keep)
 
 
-class Sample:
+class ThinnedPoints:
     """Records of many series, thinned whenever they pile up."""
 
     def __init__(self, dtype: np.dtype[np.void], low: str, high: str, share: float = 1) -> None:
@@ -87,13 +93,13 @@ class Trace:
         self.numbers: dict[str, int] = {}
         self.events = np.zeros(MOST_SERIES, np.int64)
         self.flagged = np.zeros(MOST_SERIES, np.int64)
-        self.values = Sample(VALUE, "value", "value")
-        self.band = Sample(BAND, "lower", "upper")
-        self.flags = Sample(FLAG, "value", "value", share=1 / 4)
+        self.values = ThinnedPoints(VALUE, "value", "value")
+        self.band = ThinnedPoints(BAND, "lower", "upper")
+        self.flags = ThinnedPoints(FLAG, "value", "value", share=1 / 4)
         self.complete = True  # whether every series is followed from its start
 
     def wanted(self, keys: Sequence[str]) -> Mask:
-        """Which of these coming events to describe: all at first, then ever fewer."""
+        """Which of these coming events to describe. At first all are, and then ever fewer."""
         series = self._admit(keys)
         followed = series >= 0
         positions = _positions(series[followed], self.events)
@@ -121,7 +127,7 @@ class Trace:
         bounds = {name: scores[name][at] for name in ("expected", "lower", "upper")}
         self.band.add(lengths, series=series[at], position=positions[at], time=times[at], **bounds)
 
-        # Flags are numbered among themselves, so a few of them are never thinned.
+        # Flags have positions of their own, so they are thinned only if there are many.
         at = np.flatnonzero(scores["flagged"])
         positions = _positions(series[at], self.flagged)
         self.flagged += np.bincount(series[at], minlength=MOST_SERIES)
@@ -153,7 +159,7 @@ class Trace:
 
 def _positions(series: Indices, before: Indices) -> Indices:
     """Each event's place in its series, given how many each series had before."""
-    order = np.argsort(series.astype(np.uint16), kind="stable")  # a radix sort, at this width
+    order = np.argsort(series.astype(np.uint16), kind="stable")  # NumPy radix-sorts 16 bits.
     counts = np.bincount(series, minlength=len(before))
     positions = np.empty_like(series)
     positions[order] = np.arange(len(series)) + np.repeat(before - counts.cumsum() + counts, counts)

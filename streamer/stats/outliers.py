@@ -63,7 +63,7 @@ def _standardised(values: Floats, method: Method) -> Floats:
     if method in ("mad", "iqr"):
         low, high, unit = (mad_yardstick if method == "mad" else iqr_yardstick)(np.sort(values))
     else:
-        values = values - values[0]  # so that equal values have exactly no spread
+        values = values - values[0]  # Equal values then have a spread of exactly 0.
         low, high, unit = float(values.mean()), float(values.mean()), float(values.std(ddof=1))
     outside = values - np.clip(values, low, high)
     with np.errstate(divide="ignore"):

@@ -21,7 +21,7 @@ SIDES = {"up": 1, "down": -1, "both": 0}
 class PoissonTest(NamedTuple):
     p_value: Floats
     flagged: Mask
-    mean: Floats  # that the counts were tested against
+    mean: Floats  # the mean that the counts were tested against
     threshold: float
 
 

@@ -10,8 +10,8 @@ from streamer.config.output import OutputSettings
 from streamer.errors import StreamerError
 from streamer.events import Alert
 from streamer.formats.encoder import encoder, json_lines, read_alert
+from streamer.formats.json_schemas import input_schema, output_schema
 from streamer.formats.packing import pack, unpack
-from streamer.formats.schema import input_schema, output_schema
 from tests.formats.producers import T, decode, vector
 
 ALERT = Alert(id="1", kind="event", key='é"\n', timestamp="2026-01-01T00:00:00Z", value=0.1)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamer import Detector
 from streamer.errors import StreamerError
 from streamer.events import Batch
-from streamer.report import incidents, page, trace
+from streamer.report import page, ranking, trace
 from streamer.report.page import Report
 from streamer.stats import KernelDensity
 from tests.report.reports import START, batch_of, minutes, noise, panel_of, report_of
@@ -39,7 +39,10 @@ def test_a_short_series_is_drawn_whole_with_the_detectors_own_band():
 
 @given(st.lists(st.integers(-9, 9), min_size=1, max_size=300), st.integers(1, 40))
 def test_thinning_in_steps_keeps_both_extremes_of_every_stretch(values, size):
-    sample, values = trace.Sample(trace.VALUE, "value", "value", share=1 / 512), np.array(values)
+    sample, values = (
+        trace.ThinnedPoints(trace.VALUE, "value", "value", share=1 / 512),
+        np.array(values),
+    )
     for start in range(0, len(values), size):
         positions = np.arange(start, min(start + size, len(values)))
         lengths = positions[-1:] + 1
@@ -85,7 +88,7 @@ def test_memory_and_describing_do_not_grow_with_the_input(monkeypatch):
 def test_past_the_limits_flagged_series_and_the_worst_incidents_are_kept(monkeypatch):
     monkeypatch.setattr(trace, "FIRST_SERIES", 2)
     monkeypatch.setattr(trace, "MOST_SERIES", 4)
-    monkeypatch.setattr(incidents, "MOST_INCIDENTS", 2)
+    monkeypatch.setattr(ranking, "MOST_INCIDENTS", 2)
     calm = {f"calm{n}": noise(100) for n in range(5)}
     data = report_of(calm | {f"spike{n}": noise(100, {70: 20 + n}) for n in range(7)}).data({})
     assert {series["key"] for series in data["series"]} == {"calm0", "calm1", "spike0", "spike1"}

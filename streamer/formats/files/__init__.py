@@ -23,7 +23,7 @@ from streamer.formats.files import payloads
 from streamer.formats.files.delimited import read_delimited
 from streamer.formats.files.exports import is_export, read_export
 from streamer.formats.files.sequence import in_order
-from streamer.formats.files.source import BLOCK, STANDARD_INPUT, Source, shown
+from streamer.formats.files.source import BLOCK, STANDARD_INPUT, Input, shown
 from streamer.formats.files.tables import read_table
 from streamer.formats.records.dumps import is_binary, split_binary
 
@@ -48,7 +48,7 @@ def read(
     piped = path == STANDARD_INPUT
     try:
         with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as file:
-            source = Source(file, settings, shown(path), name or names([path])[0], advance)
+            source = Input(file, settings, shown(path), name or names([path])[0], advance)
             source.among_others = name is not None
             yield from in_order(_read(source, truths), source)
     except UnicodeError as error:
@@ -62,7 +62,7 @@ def read(
         raise StreamerError(f"{shown(path)}: {error}") from None
 
 
-def _read(source: Source, truths: Sequence[str]) -> Iterator[Decoded]:
+def _read(source: Input, truths: Sequence[str]) -> Iterator[Decoded]:
     if source.starts_with(rb"PAR1.{0,8}[\0-\x08\x15]"):  # A header may start with PAR1 too.
         from streamer.formats.files.parquet import read_parquet  # This import is slow.
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from streamer.errors import StreamerError
 from streamer.events import Floats, Indices
 from streamer.formats.files.cells import Ambiguous, NumberReader, distinct, floats, quoted, tidy
-from streamer.formats.files.source import Source
+from streamer.formats.files.source import Input
 from streamer.formats.records.times import from_epoch, plausible
 
 DAY, EPOCH, ORDERS = 86400, datetime(1970, 1, 1), ("dmy", "mdy", "ymd")
@@ -35,7 +35,7 @@ _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th
 class TimeReader:
     """Reads one file's times. The first cells that show how they are spelled settle it."""
 
-    def __init__(self, source: Source, heading: str) -> None:
+    def __init__(self, source: Input, heading: str) -> None:
         self._source, self._unit, self._dated = source, source.settings.timestamp_unit, False
         self._zone = _zone_in(heading) or ZoneInfo(source.settings.timezone)
         self._order: str | None = source.settings.date_order

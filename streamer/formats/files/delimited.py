@@ -19,7 +19,7 @@ from streamer.events import Reject
 from streamer.formats.files.cells import MISSING, TableRows, fold, is_number, quoted
 from streamer.formats.files.dates import UTC_OFFSET, is_time
 from streamer.formats.files.layout import expected_names
-from streamer.formats.files.source import Block, Source
+from streamer.formats.files.source import Input, Lines
 
 SAMPLE = 100  # lines in which the header is looked for, and that one quoted cell may span
 
@@ -36,7 +36,7 @@ class Header(NamedTuple):
         return self.evidence > 0, named, self.evidence, len(self.names), self.delimiter == ","
 
 
-def read_delimited(first: Block, rest: Iterator[Block], source: Source) -> Iterator[TableRows]:
+def read_delimited(first: Lines, rest: Iterator[Lines], source: Input) -> Iterator[TableRows]:
     texts, head, header = map(_checked, chain([first], rest)), "", None
     for text in texts:  # A pipe may bring the title, the header and the first row one by one.
         header = _find_header(head := head + text, source.settings)
@@ -44,14 +44,14 @@ def read_delimited(first: Block, rest: Iterator[Block], source: Source) -> Itera
             break
     if header is None:
         raise StreamerError(f"The first {SAMPLE} lines hold no table. Remove them.")
-    left = Block("", first.line + header.above)
+    left = Lines("", first.line + header.above)
     for text in chain([head.split("\n", header.above)[-1]], texts, [""]):
-        block = Block(left.text + text, left.line)
+        block = Lines(left.text + text, left.line)
         rows, left = _split_quickly(block, header) or _split(block, header, last=not text)
         yield rows.without_empty_ones()
 
 
-def _checked(block: Block) -> str:
+def _checked(block: Lines) -> str:
     if not block.text.isascii() and (found := re.search("[\ud800-\udfff]", block.text)):
         line = block.line + block.text.count("\n", 0, found.start())
         raise StreamerError(
@@ -61,7 +61,7 @@ def _checked(block: Block) -> str:
     return block.text
 
 
-def _split_quickly(block: Block, header: Header) -> tuple[TableRows, Block] | None:
+def _split_quickly(block: Lines, header: Header) -> tuple[TableRows, Lines] | None:
     """Arrow does not number lines, so it serves only where each is one full row, or is empty."""
     if '"' in block.text and (block.text.count('"') % 2 or f'{header.delimiter} "' in block.text):
         return None
@@ -75,11 +75,11 @@ def _split_quickly(block: Block, header: Header) -> tuple[TableRows, Block] | No
         if len(table) == len(lines):
             columns = [column.combine_chunks() for column in table.columns]
             rows = TableRows(header.names, columns, lines, [], header.delimiter)
-            return rows, Block("", block.line + len(ends))
+            return rows, Lines("", block.line + len(ends))
     return None
 
 
-def _split(block: Block, header: Header, *, last: bool) -> tuple[TableRows, Block]:
+def _split(block: Lines, header: Header, *, last: bool) -> tuple[TableRows, Lines]:
     """Also returns the last lines, if they end inside quotes that the next block may close."""
     lines = [line + "\n" for line in block.text.split("\n")[:-1]]
     width, rows, numbers, rejects, done = len(header.names), [], [], [], 0
@@ -103,7 +103,7 @@ def _split(block: Block, header: Header, *, last: bool) -> tuple[TableRows, Bloc
             done += 1
     columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]
     found = TableRows(header.names, columns, np.array(numbers, np.int64), rejects, header.delimiter)
-    return found, Block("".join(lines[done:]), block.line + done)
+    return found, Lines("".join(lines[done:]), block.line + done)
 
 
 def _find_header(text: str, settings: ScoreSettings) -> Header | None:

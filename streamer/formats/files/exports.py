@@ -11,7 +11,7 @@ import numpy as np
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.formats.files.cells import TableRows, to_cells
-from streamer.formats.files.source import Source
+from streamer.formats.files.source import Input
 from streamer.formats.records.columns import take
 from streamer.formats.records.dumps import Dump
 from streamer.formats.records.series import series_keys
@@ -59,7 +59,7 @@ def is_export(dump: Dump, settings: ScoreSettings) -> bool:
     return (export.data, export.datapoints, export.metric_data_results) != (None, None, None)
 
 
-def read_export(dumps: Iterable[Dump], source: Source) -> Iterator[TableRows]:
+def read_export(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
     """A file may hold an answer on each line, such as one for each day. Each is sorted apart."""
     done = 0
     for payload, line in (pair for dump in dumps for pair in zip(*dump, strict=True)):

@@ -56,7 +56,7 @@ class Column:
         return len(set(self.texts))
 
 
-class Layout(NamedTuple):
+class Roles(NamedTuple):
     times: list[Column]  # none, one, or the date and then the time of day
     keys: list[Column]
     tags: list[Column]
@@ -83,7 +83,7 @@ def expected_names(settings: ScoreSettings) -> set[str]:
     return {*TIMES, *VALUES, *KEYS, *NAMES, *map(fold, names)}
 
 
-def find_layout(rows: TableRows, settings: ScoreSettings, truths: Sequence[str]) -> Layout:
+def find_layout(rows: TableRows, settings: ScoreSettings, truths: Sequence[str]) -> Roles:
     """The columns that the settings name are taken first, and then the conventional ones."""
     free = list(columns := [Column(place, rows) for place in range(len(rows.names))])
 
@@ -129,7 +129,7 @@ def find_layout(rows: TableRows, settings: ScoreSettings, truths: Sequence[str])
     for name, count in Counter(column.name for column in values).items():
         if count > 1:
             _require(columns, name, "--value")  # This refuses them, as they would share a key.
-    return Layout(times, keys, tags, values, features, truth, unused + free)
+    return Roles(times, keys, tags, values, features, truth, unused + free)
 
 
 def _find_times(free: list[Column]) -> list[Column]:

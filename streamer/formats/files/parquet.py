@@ -9,10 +9,10 @@ from pyarrow.parquet import ParquetFile
 
 from streamer.errors import StreamerError
 from streamer.formats.files.cells import TableRows, floats, to_cells
-from streamer.formats.files.source import BLOCK, Source
+from streamer.formats.files.source import BLOCK, Input
 
 
-def read_parquet(source: Source) -> Iterator[TableRows]:
+def read_parquet(source: Input) -> Iterator[TableRows]:
     if not source.file.seekable():
         raise StreamerError("Parquet is read from its end, so no pipe can bring it. Pass the file.")
     size, done = source.file.seek(0, 2), 0

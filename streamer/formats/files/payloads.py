@@ -17,7 +17,7 @@ from streamer.errors import StreamerError
 from streamer.events import Reject
 from streamer.formats.decoder import Decoded, Decoder
 from streamer.formats.files.cells import TableRows, fold, quoted, tidy, to_cells
-from streamer.formats.files.source import BLOCK, LONGEST_LINE, Block, Source
+from streamer.formats.files.source import BLOCK, LONGEST_LINE, Input, Lines
 from streamer.formats.records.columns import flatten, lengths
 from streamer.formats.records.dumps import Dump, open_envelopes
 from streamer.formats.records.encodings import read_leniently
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def split_text(first: Block, rest: Iterator[Block]) -> Iterator[Dump]:
+def split_text(first: Lines, rest: Iterator[Lines]) -> Iterator[Dump]:
     """Each line is a record, unless the file is one JSON document. Then each item of it is."""
     top = first.text.lstrip().partition("\n")[0].rstrip()
     long_array = top.startswith("[") and (not top.endswith("]") or len(top) > BLOCK)
@@ -54,7 +54,7 @@ def split_text(first: Block, rest: Iterator[Block]) -> Iterator[Dump]:
         yield Dump(some, start + 1 + np.arange(len(some)))
 
 
-def decode(dumps: Iterable[Dump], source: Source, *, from_topic: bool) -> Iterator[Decoded]:
+def decode(dumps: Iterable[Dump], source: Input, *, from_topic: bool) -> Iterator[Decoded]:
     """The file's name stands in for the records' keys. Without times, each record is a second.
 
     A dump that is known to come from a topic is read exactly as the service would read it.
@@ -105,7 +105,7 @@ def is_table(dump: Dump, settings: ScoreSettings, truths: Sequence[str]) -> bool
     return labelled or not (names >= wanted or names <= known)
 
 
-def read_objects(dumps: Iterable[Dump], source: Source) -> Iterator[TableRows]:
+def read_objects(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
     """Flat objects as the rows of a table. The fields of the first ones are its columns."""
     names, warned = list[str](), False
     for payloads, lines in dumps:

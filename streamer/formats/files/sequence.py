@@ -12,7 +12,7 @@ import numpy as np
 
 from streamer.events import Batch
 from streamer.formats.decoder import Decoded
-from streamer.formats.files.source import Source
+from streamer.formats.files.source import Input
 
 HOUR = 3600
 ENOUGH = 100  # steps that show a file's order
@@ -53,7 +53,7 @@ class Steps:
         self._series, self._latest = series[last][:MOST], times[last][:MOST]
 
 
-def in_order(parts: Iterator[Decoded], source: Source) -> Iterator[Decoded]:
+def in_order(parts: Iterator[Decoded], source: Input) -> Iterator[Decoded]:
     order, steps, head, events = source.settings.order, Steps(), [], 0
     for part in parts if order == "auto" else ():
         head.append(part)
@@ -79,7 +79,7 @@ def in_order(parts: Iterator[Decoded], source: Source) -> Iterator[Decoded]:
         )
 
 
-def _reversed(parts: Iterator[Decoded], source: Source) -> Iterator[Decoded]:
+def _reversed(parts: Iterator[Decoded], source: Input) -> Iterator[Decoded]:
     """The batches wait in a temporary file, so that memory stays bounded."""
     steps, starts = Steps(), []
     with tempfile.TemporaryFile() as spool:

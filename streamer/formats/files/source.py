@@ -27,13 +27,13 @@ UNREADABLE = {
 }
 
 
-class Block(NamedTuple):
+class Lines(NamedTuple):
     text: str  # Each line ends in a line feed. Bytes that are not text are lone surrogates.
     line: int  # the number of the first line
 
 
 @dataclass
-class Source(io.RawIOBase):
+class Input(io.RawIOBase):
     file: io.BufferedReader
     settings: ScoreSettings
     shown: str  # the file's name in messages
@@ -70,17 +70,17 @@ class Source(io.RawIOBase):
         self._position = position
         return size
 
-    def blocks(self, stream: io.BufferedReader) -> Iterator[Block]:
+    def blocks(self, stream: io.BufferedReader) -> Iterator[Lines]:
         codec = codecs.getincrementaldecoder(self.settings.encoding)("surrogateescape")
         decoder, line, unfinished = io.IncrementalNewlineDecoder(codec, translate=True), 1, ""
         while chunk := stream.read1(BLOCK):
             if end := (text := decoder.decode(chunk)).rfind("\n") + 1:
-                yield Block(unfinished + text[:end], line)
+                yield Lines(unfinished + text[:end], line)
                 line, unfinished = line + text.count("\n"), ""
             if len(unfinished := unfinished + text[end:]) > LONGEST_LINE:
                 raise StreamerError(f"Line {line} is longer than 64 MB. Put one record on a line.")
         if unfinished := unfinished + decoder.decode(b"", final=True):
-            yield Block(unfinished.removesuffix("\n") + "\n", line)
+            yield Lines(unfinished.removesuffix("\n") + "\n", line)
 
 
 def shown(path: Path) -> str:

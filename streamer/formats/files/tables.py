@@ -18,7 +18,7 @@ from streamer.formats.decoder import Decoded
 from streamer.formats.files.cells import Ambiguous, NumberReader, TableRows, distinct, quoted, tidy
 from streamer.formats.files.dates import TimeReader
 from streamer.formats.files.layout import Column, find_layout, may_name_series
-from streamer.formats.files.source import Source
+from streamer.formats.files.source import Input
 from streamer.formats.records.columns import take
 from streamer.formats.records.rejects import Fault, Losses, Sieve
 from streamer.formats.records.series import Memo, series_keys, too_long
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def read_table(
-    parts: Iterable[TableRows], source: Source, truths: Sequence[str]
+    parts: Iterable[TableRows], source: Input, truths: Sequence[str]
 ) -> Iterator[Decoded]:
     reader, held, count, size = None, deque[tuple[TableRows, int]](), 0, 0
     for rows in parts:
@@ -58,7 +58,7 @@ def read_table(
 
 
 class TableReader:
-    def __init__(self, first: TableRows, source: Source, truths: Sequence[str]) -> None:
+    def __init__(self, first: TableRows, source: Input, truths: Sequence[str]) -> None:
         self._layout = layout = find_layout(first, source.settings, truths)
         self._source, self._keys = source, Memo(self._build_keys)
         self._times = TimeReader(source, " ".join(column.name for column in layout.times))

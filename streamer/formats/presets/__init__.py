@@ -1,4 +1,9 @@
-"""What each producer writes: as paths for the one mapping, wherever that is enough."""
+"""The formats that well-known producers write.
+
+Start with `PRESETS` below. Most formats are only a set of field paths for the general `Mapping`.
+Where that is not enough, a subclass in this package adds the rest. OpenTelemetry nests its points
+too deeply for paths, so `otlp.py` is a reader of its own.
+"""
 
 from dataclasses import replace
 from typing import Protocol
@@ -31,11 +36,11 @@ PRESETS: dict[str, tuple[type[Mapping], Paths]] = {
 }
 
 
-class Reader(Protocol):
+class Preset(Protocol):
     def read(self, poll: Poll, losses: Losses) -> Batch: ...
 
 
-def reader(settings: DecoderSettings) -> Reader:
+def reader(settings: DecoderSettings) -> Preset:
     if settings.format == "otlp":
         from streamer.formats.presets.otlp import Otlp  # protobuf is slow to import
 

@@ -1,4 +1,4 @@
-"""Kafka Connect's JSON envelope, whose schema says which fields are in disguise."""
+"""Kafka Connect's JSON envelope. Its schema says which fields are encoded decimals or dates."""
 
 import base64
 import math
@@ -10,7 +10,7 @@ import msgspec
 
 from streamer.config.settings import DecoderSettings
 from streamer.formats.records.columns import absent
-from streamer.formats.records.documents import Rows, encode_each
+from streamer.formats.records.documents import Parsed, encode_each
 from streamer.formats.records.encodings import read_leniently, too_deep
 from streamer.formats.records.mapping import Mapping
 from streamer.formats.records.paths import Paths
@@ -34,20 +34,20 @@ class Connect(Mapping):
 
     def __init__(self, paths: Paths, settings: DecoderSettings) -> None:
         super().__init__(paths, settings)
-        self._disguised = Memo(self._find_disguised)
+        self._encoded_fields = Memo(self._find_encoded_fields)
 
-    def rows(self, poll: Poll, losses: Losses) -> Rows:
+    def rows(self, poll: Poll, losses: Losses) -> Parsed:
         rows = super().rows(poll, losses)
         schemas = rows.wrappers.field("schema") if rows.wrappers else []
         if not absent(schemas):
-            found = list(map(self._disguised.__getitem__, encode_each(schemas)))
+            found = list(map(self._encoded_fields.__getitem__, encode_each(schemas)))
             for struct, fields in zip(rows.structs, found, strict=True) if any(found) else ():
                 for attribute, path, schema in fields:
                     setattr(struct, attribute, _plain(getattr(struct, attribute), path, schema))
         return rows
 
     def record_key(self, key: bytes) -> str:
-        """The converter wraps a key as it does a value, and quotes one that it does not wrap."""
+        """The converter puts a key in an envelope too, or else writes it as a JSON string."""
         try:
             content = None if too_deep(key) else msgspec.json.decode(key)
         except ValueError:
@@ -58,8 +58,8 @@ class Connect(Mapping):
                 return "" if content is None else msgspec.json.encode(content).decode()
         return content if type(content) is str else super().record_key(key)
 
-    def _find_disguised(self, encoded: bytes) -> list[tuple[str, list[str], Schema]]:
-        """Those of the fields that we read."""
+    def _find_encoded_fields(self, encoded: bytes) -> list[tuple[str, list[str], Schema]]:
+        """The decimals and dates among the fields that are read: attribute, path and schema."""
         try:
             schema = msgspec.convert(read_leniently(encoded), Schema)
         except ValueError:
@@ -79,7 +79,7 @@ def _leaves(schema: Schema) -> Iterator[tuple[list[str], Schema]]:
 
 
 def _plain(item: Any, path: list[str], schema: Schema) -> Any:
-    """A decimal as a number, and a date as text."""
+    """Decode the field at `path` inside the item: a decimal to a number, a date to text."""
     if path:
         if type(item) is dict and path[0] in item:
             item[path[0]] = _plain(item[path[0]], path[1:], schema)

@@ -7,7 +7,7 @@ import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
 from streamer.formats.records.columns import flatten, lengths
-from streamer.formats.records.documents import Rows, capped
+from streamer.formats.records.documents import Parsed, capped
 from streamer.formats.records.mapping import Mapping
 from streamer.formats.records.poll import Poll
 from streamer.formats.records.rejects import Fault, Losses
@@ -17,7 +17,7 @@ _LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"(?=[,\s]|\Z)|[^\n])++', re.DOTALL)
 
 
 class Influx(Mapping):
-    def rows(self, poll: Poll, losses: Losses) -> Rows:
+    def rows(self, poll: Poll, losses: Losses) -> Parsed:
         payloads, origins = poll.screened(self.settings.max_record_bytes, losses, lambda _: False)
         try:
             points = list(map(parse_line, payloads))
@@ -27,11 +27,11 @@ class Influx(Mapping):
             found = [_points(*record, losses) for record in zip(payloads, origins, strict=True)]
             points = flatten(found)
             origins = np.repeat(origins, lengths(found))
-        return Rows(points, origins, None)
+        return Parsed(points, origins, None)
 
 
 def _points(payload: bytes, origin: int, losses: Losses) -> list[dict[str, Any]]:
-    """Of a record that may hold several lines, comments or faults."""
+    """The slow way to read a record, which copes with several lines, comments and faults."""
     points = []
     lines = _LINE.findall(payload) if b"\n" in payload[:-1] else []
     for line in capped(list(filter(bytes.strip, lines)) or [payload], origin, losses):

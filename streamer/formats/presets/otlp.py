@@ -110,9 +110,9 @@ class Otlp:
 
 
 def _zero(point: Any) -> float | None:
-    """Protobuf reads an absent value as 0."""
+    """Tell a true 0 from an absent value, which protobuf also reads as 0."""
     return 0.0 if point.WhichOneof("value") and "" not in (point.as_double, point.as_int) else None
 
 
 def _too_deep(payload: bytes) -> bool:
-    return not is_protobuf(payload) and too_deep(payload)  # protobuf has a limit of its own
+    return not is_protobuf(payload) and too_deep(payload)  # Protobuf has its own limit.

@@ -1,4 +1,4 @@
-"""OpenTelemetry's requests in protobuf and JSON, under the same names.
+"""Parses OpenTelemetry's requests. The JSON structs mimic protobuf's, so one reader serves both.
 
 Attributes are left encoded, since they repeat and cost more to read than all the rest.
 """
@@ -19,12 +19,12 @@ Attributes = bytes | tuple[bytes, ...]  # a JSON array, or protobuf messages
 _NONE = msgspec.Raw(b"[]")
 
 
-class Message(msgspec.Struct, rename="camel", gc=False):
+class OtlpMessage(msgspec.Struct, rename="camel", gc=False):
     def WhichOneof(self, _: str) -> str | None:
         return next((name for name in _CHOICES if getattr(self, name, None) is not None), None)
 
 
-class Point(Message):
+class DataPoint(OtlpMessage):
     attributes: msgspec.Raw = _NONE
     time_unix_nano: int | str = 0
     as_double: float | str | None = None
@@ -32,17 +32,17 @@ class Point(Message):
     flags: int = 0
 
 
-class Numbers(Message):
-    data_points: tuple[Point, ...] = ()
+class Numbers(OtlpMessage):
+    data_points: tuple[DataPoint, ...] = ()
     aggregation_temporality: int | str = 0
     is_monotonic: bool = False
 
 
-class Unscored(Message):
+class Unscored(OtlpMessage):
     data_points: tuple[msgspec.Raw, ...] = ()
 
 
-class Metric(Message):
+class Metric(OtlpMessage):
     name: str = ""
     gauge: Numbers | None = None
     sum: Numbers | None = None
@@ -51,20 +51,20 @@ class Metric(Message):
     summary: Unscored | None = None
 
 
-class Scope(Message):
+class Scope(OtlpMessage):
     metrics: tuple[Metric, ...] = ()
 
 
-class Resource(Message):
+class Resource(OtlpMessage):
     attributes: msgspec.Raw = _NONE
 
 
-class ResourceMetrics(Message):
+class ResourceMetrics(OtlpMessage):
     resource: Resource = msgspec.field(default_factory=Resource)
     scope_metrics: tuple[Scope, ...] = ()
 
 
-class Request(Message):
+class Request(OtlpMessage):
     resource_metrics: tuple[ResourceMetrics, ...]
 
 
@@ -95,7 +95,7 @@ def is_protobuf(payload: bytes) -> bool:
 
 
 def read_request(payload: bytes) -> tuple[Any, Callable[[Any], Attributes]]:
-    """The request, and what makes its attributes hashable. Raises Fault."""
+    """The request, and a function that makes its attributes hashable. Raises Fault."""
     try:
         if is_protobuf(payload):
             return _from_protobuf(payload), lambda attributes: tuple(attributes[:])
@@ -105,7 +105,7 @@ def read_request(payload: bytes) -> tuple[Any, Callable[[Any], Attributes]]:
 
 
 def read_attributes(attributes: Attributes) -> dict[str, Any]:
-    """Raises Fault."""
+    """Decode attributes that were left encoded. Raises Fault."""
     try:
         if isinstance(attributes, bytes):
             return _map(msgspec.json.decode(attributes) or [])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamer.events import Kind, Mask
 from streamer.formats.records.columns import absent, mask
-from streamer.formats.records.documents import Rows, either
+from streamer.formats.records.documents import Parsed, either
 from streamer.formats.records.mapping import Mapping
 from streamer.formats.records.rejects import Fault, Sieve
 
@@ -24,13 +24,14 @@ class Vector(Mapping):
     BUILT = ("kind", "gauge", "counter")
     ENCODED = tuple(UNSCORED)
 
-    def values(self, rows: Rows, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
+    def values(self, rows: Parsed, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
         if self.settings.value:
             return super().values(rows, sieve)
         gauge, counter = rows.field("gauge"), rows.field("counter")
         gauges, counters = _there(gauge), _there(counter)
         incremental = mask([kind == "incremental" for kind in rows.field("kind")])
-        # An incremental counter is a count per interval. Such a gauge is a step, not a level.
+        # An incremental counter is a count per interval, which can be scored as it is. An
+        # incremental gauge is only the change of a level, and the level itself is unknown.
         sieve.require(~(gauges & incremental), lambda _: "incremental_gauge")
         if not (gauges | counters).all():
             for name, reason in UNSCORED.items():
@@ -44,7 +45,7 @@ class Vector(Mapping):
         return values, kinds
 
     def no_number(self, value: Any) -> Fault | str:
-        return "not_a_number"  # JSON has no NaN, so null stands for it
+        return "not_a_number"  # JSON has no NaN, so Vector writes null for it.
 
 
 def _there(column: list[Any]) -> Mask:

@@ -1,4 +1,4 @@
-"""Work on whole columns, at C speed while their items are as they should be."""
+"""Operations on whole columns. They run at C speed as long as all the items are sound."""
 
 import math
 import struct
@@ -24,7 +24,7 @@ def map_or(
     items: Iterable[Item],
     rescue: Callable[[int, Exception], Result],
 ) -> list[Result]:
-    """`map`, with `rescue(index, error)` in place of each item that the function refuses."""
+    """Like `map`, but where the function raises, the result is `rescue(index, error)`."""
     results: list[Result] = []
     pending = map(function, items)
     while True:
@@ -36,7 +36,7 @@ def map_or(
 
 
 def number(item: Any, *, text: bool = False) -> float:
-    """NaN unless it is a number or, if allowed, the text of one. A boolean is neither."""
+    """The item as a float, or NaN. Text counts only if `text` is set, and a boolean never."""
     if type(item) is int or type(item) is float or (text and type(item) is str):
         try:
             return msgspec.convert(item, float, strict=False)
@@ -65,11 +65,12 @@ def lengths(column: Sequence[Sized]) -> Indices:
 
 
 def _array(column: list[Any], code: str) -> NDArray[Any]:
-    """Twice as fast as `np.array`."""
+    """Going through `struct` is twice as fast as `np.array`."""
     return np.frombuffer(bytearray(struct.Struct(f"{len(column)}{code}").pack(*column)), code)
 
 
 def conforms(column: Sequence[Any], annotation: Any) -> bool:
+    """Whether the column has this type. msgspec checks that faster than Python could."""
     try:
         msgspec.convert(column, annotation)
     except ValueError:
@@ -78,6 +79,7 @@ def conforms(column: Sequence[Any], annotation: Any) -> bool:
 
 
 def absent(column: list[Any]) -> bool:
+    """Whether no event has this field."""
     return not column or (column[0] is None and column.count(None) == len(column))
 
 

@@ -1,10 +1,10 @@
-"""JSON and msgpack records to rows, of which only the wanted fields are ever built."""
+"""Parses JSON and msgpack records. Only the wanted fields ever become Python objects."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import msgpack
@@ -17,10 +17,11 @@ from streamer.formats.records.columns import absent, flatten, lengths, map_or, t
 from streamer.formats.records.encodings import is_msgpack, read_leniently
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
 
-MAX_EVENTS = 250_000  # in one record
+MAX_EVENTS = 250_000  # the most in one record
 
 
 def capped(events: list[Any], origin: int, losses: Losses) -> list[Any]:
+    """The events of one record, or none if there are too many, in which case it is rejected."""
     if len(events) <= MAX_EVENTS:
         return events
     losses.reject(origin, Fault("too_large", f"The record has more than {MAX_EVENTS:,} events."))
@@ -33,30 +34,31 @@ def steps(path: str) -> list[str]:
 
 
 def spellings(path: str) -> list[list[str]]:
-    """A path may also be the whole name of one field, dots included."""
+    """The ways to follow a path: through nested maps, or as one field with dots in its name."""
     nested = steps(path)
     return [nested] if len(nested) == 1 else [nested, [".".join(nested)]]
 
 
 def either(first: list[Any], second: list[Any]) -> list[Any]:
+    """Each item of the first column, or that of the second where it is None."""
     if absent(first) or absent(second):
         return second if absent(first) else first
     return [b if a is None else a for a, b in zip(first, second, strict=True)]
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
-    """Events, each a struct of its top-level fields, or a dict."""
+class Parsed:
+    """Parsed events. Each is a struct of its top-level fields, or a dict."""
 
     structs: list[Any]
     origins: Indices
-    attributes: dict[str, str] | None  # of the structs, by the field's name in the record
-    wrappers: "Rows | None" = None  # what each came in, which lends it the fields that it lacks
+    attributes: dict[str, str] | None  # the structs' names for the record's fields
+    wrappers: "Parsed | None" = None  # what each came in. It inherits the fields that it lacks.
 
     def field(self, name: str) -> list[Any]:
         if self.attributes is None:
             return list(map(dict.get, self.structs, repeat(name)))
-        column = _reader(self.attributes[name])(self.structs)
+        column = _column(self.structs, self.attributes[name])
         if self.wrappers and None in column:
             return either(column, self.wrappers.field(name))
         return column
@@ -72,16 +74,30 @@ class Rows:
                 break
         return found
 
-    def select(self, indices: Indices) -> "Rows":
+    def select(self, indices: Indices) -> "Parsed":
         wrappers = self.wrappers and self.wrappers.select(indices)
-        return Rows(take(self.structs, indices), self.origins[indices], self.attributes, wrappers)
+        return Parsed(take(self.structs, indices), self.origins[indices], self.attributes, wrappers)
 
 
-@cache
-def _reader(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """A comprehension takes half the time of `attrgetter`. The name is ours, never a user's."""
-    read: Callable[[list[Any]], list[Any]] = eval(f"lambda rows: [row.{attribute} for row in rows]")
-    return read
+# A comprehension reads a field in half the time that `attrgetter` takes, which is a tenth of all
+# decoding. It needs the name in its source, so as many as most formats use are spelled out.
+_READERS: dict[str, Callable[[list[Any]], list[Any]]] = {
+    "field0": lambda rows: [row.field0 for row in rows],
+    "field1": lambda rows: [row.field1 for row in rows],
+    "field2": lambda rows: [row.field2 for row in rows],
+    "field3": lambda rows: [row.field3 for row in rows],
+    "field4": lambda rows: [row.field4 for row in rows],
+    "field5": lambda rows: [row.field5 for row in rows],
+    "field6": lambda rows: [row.field6 for row in rows],
+    "field7": lambda rows: [row.field7 for row in rows],
+    "field8": lambda rows: [row.field8 for row in rows],
+    "field9": lambda rows: [row.field9 for row in rows],
+}
+
+
+def _column(rows: list[Any], attribute: str) -> list[Any]:
+    read = _READERS.get(attribute)
+    return read(rows) if read else list(map(attrgetter(attribute), rows))
 
 
 def _element(item: Any, step: str) -> Any:
@@ -94,11 +110,12 @@ class Documents:
     """Reads maps, and arrays of maps, in either encoding."""
 
     def __init__(self, paths: Collection[str], encoded: Collection[str], wrapped: str = "") -> None:
-        """The `encoded` paths may be left as bytes. Events may lie at the path `wrapped`."""
+        """Fields at the `encoded` paths may stay bytes. `wrapped` is the path of the events."""
         self._wrapped = steps(wrapped) if wrapped else []
         built = {spelling[0] for path in paths for spelling in spellings(path)}
         built |= {s[0] for path in encoded if len(steps(path)) > 1 for s in spellings(path)}
-        names = sorted(built | {steps(path)[0] for path in encoded} | set(self._wrapped))
+        others = [*self._wrapped, *(steps(path)[0] for path in encoded)]
+        names = list(dict.fromkeys([*sorted(built), *others]))
         self.attributes = {name: f"field{index}" for index, name in enumerate(names)}
         try:
             row: Any = msgspec.defstruct(
@@ -115,9 +132,9 @@ class Documents:
         self._json = msgspec.json.Decoder(row | list[row]).decode
         self._msgpack = msgspec.msgpack.Decoder(row | list[row]).decode
 
-    def read(self, payloads: Sequence[bytes], origins: Indices, losses: Losses) -> Rows:
+    def read(self, payloads: Sequence[bytes], origins: Indices, losses: Losses) -> Parsed:
         structs, places = self._parse(payloads, origins, losses)
-        rows = Rows(structs, origins if places is None else origins[places], self.attributes)
+        rows = Parsed(structs, origins if places is None else origins[places], self.attributes)
         for name in self._wrapped:
             rows = self._unwrap(rows, name, losses)
         return rows
@@ -125,7 +142,7 @@ class Documents:
     def _parse(
         self, payloads: Sequence[bytes], origins: Indices, losses: Losses
     ) -> tuple[list[Any], Indices | None]:
-        """The events and, unless there is one for each, the places of their payloads."""
+        """The events, and the index of each one's payload, or None if each payload has one."""
         decode = self._msgpack if payloads and is_msgpack(payloads[0]) else self._json
         parsed = map_or(
             decode, payloads, lambda i, _: self._rescue(payloads[i], origins[i], losses)
@@ -139,25 +156,25 @@ class Documents:
         places = np.repeat(np.arange(len(arrays)), lengths(arrays))
         return flatten(arrays), places
 
-    def _unwrap(self, outer: Rows, name: str, losses: Losses) -> Rows:
+    def _unwrap(self, outer: Parsed, name: str, losses: Losses) -> Parsed:
         contents = outer.field(name)
         if absent(contents):
             return outer
-        # An event without the wrapper stands for itself: an empty map that borrows every field.
+        # A record without the wrapper is its own event: an empty map that inherits every field.
         payloads = encode_each([{} if content is None else content for content in contents])
         structs, places = self._parse(payloads, outer.origins, losses)
         if places is None:
-            return Rows(structs, outer.origins, self.attributes, outer)
+            return Parsed(structs, outer.origins, self.attributes, outer)
         lent = lengths(encode_each(outer.structs)) - lengths(payloads)
         sieve = Sieve(outer.origins, losses)
         fault = Fault("too_large", "The wrapper's fields, repeated for each event, pass 64 MiB.")
         sieve.require(lent * np.bincount(places, minlength=len(lent)) <= 2**26, lambda _: fault)
         kept = np.flatnonzero(sieve.kept[places])
         outer = outer.select(places[kept])
-        return Rows(take(structs, kept), outer.origins, self.attributes, outer)
+        return Parsed(take(structs, kept), outer.origins, self.attributes, outer)
 
     def _rescue(self, payload: bytes, origin: int, losses: Losses) -> Any:
-        """A record in the other encoding, or the sound events of a flawed one."""
+        """Retry a record that failed. It may be in the other encoding, or have sound events."""
         try:
             return (self._msgpack if is_msgpack(payload) else self._json)(payload)
         except ValueError:
@@ -180,12 +197,13 @@ class Documents:
         return structs
 
     def _mend(self, event: Any) -> Any:
-        """By way of msgpack, which holds NaN and refuses broken text."""
+        """Turn a dict into a struct through msgpack, which keeps NaN and refuses broken text."""
         if type(event) is not dict:
             raise Fault("malformed", f"The event is {shown(event)}, not a map.")
         wanted = {name: event[name] for name in self.attributes if name in event}
         try:
-            return self._msgpack(msgpack.packb(wanted, default=float))  # for integers past 64 bits
+            # Integers past 64 bits become floats.
+            return self._msgpack(msgpack.packb(wanted, default=float))
         except UnicodeError:
             raise Fault("bad_text", "The event holds text that is not valid Unicode.") from None
         except (ValueError, OverflowError) as error:

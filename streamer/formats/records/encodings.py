@@ -20,13 +20,18 @@ def is_msgpack(payload: bytes) -> bool:
 
 
 def too_deep(payload: bytes) -> bool:
-    """Parsers stop where Python's stack ends, which varies. Replay needs a limit that does not."""
+    """Whether the payload is nested too deeply.
+
+    A parser gives up where Python's stack ends, and that varies from call to call. A replay must
+    reject exactly the same records, so it needs a fixed limit.
+    """
     if len(payload) <= MAX_NESTING:
         return False
     return _msgpack_too_deep(payload) if is_msgpack(payload) else _json_too_deep(payload)
 
 
 def _msgpack_too_deep(payload: bytes) -> bool:
+    # Wrap it in so many arrays that the package's own limit falls exactly on ours.
     wrapped = b"\x91" * (_MSGPACK_STACK - MAX_NESTING) + payload
     unpacker = msgpack.Unpacker(max_buffer_size=len(wrapped))
     unpacker.feed(wrapped)
@@ -38,6 +43,7 @@ def _msgpack_too_deep(payload: bytes) -> bool:
 
 
 def _json_too_deep(payload: bytes) -> bool:
+    """Keep only the brackets that are outside strings, and sum them up."""
     if b"\\" in payload:
         payload = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = payload.translate(None, _JSON_FILLING)
@@ -49,7 +55,7 @@ def _json_too_deep(payload: bytes) -> bool:
 
 
 def read_leniently(payload: bytes) -> Any:
-    """Also takes NaN, a byte-order mark and broken text, so that one flaw costs one event.
+    """A slow parser that accepts NaN, a byte-order mark and broken text, to save sound events.
 
     Broken text comes back with surrogates. Raises ValueError.
     """
@@ -57,5 +63,5 @@ def read_leniently(payload: bytes) -> Any:
         return json.loads(payload.decode("utf-8-sig", "surrogateescape"))
     try:
         return msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogateescape")
-    except TypeError as error:  # a map as a key
+    except TypeError as error:  # A map was used as a key.
         raise ValueError(error) from None

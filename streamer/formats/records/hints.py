@@ -1,4 +1,4 @@
-"""The setting that would make sense of rejected records."""
+"""Suggests the setting that would make sense of records that are being rejected."""
 
 import json
 from collections import Counter
@@ -45,7 +45,7 @@ def advise(payloads: Sequence[bytes | None], settings: DecoderSettings) -> str |
     for magic, advice in FOREIGN.items():
         if sample[0].startswith(magic):
             return advice
-    # The record's key would have hidden a missing one.
+    # The trials above gave each record a key, which would hide that its events have none.
     reason = reason or _fault(sample, settings, key=None)
     return _paths(sample[0], settings, reason) if reason in ("no_key", "no_value") else None
 
@@ -53,7 +53,7 @@ def advise(payloads: Sequence[bytes | None], settings: DecoderSettings) -> str |
 def _fault(
     sample: list[bytes], settings: DecoderSettings, key: bytes | None = b"key"
 ) -> str | None:
-    """The commonest reason, if most records are rejected."""
+    """The commonest reason for a reject, or None unless most of the records are rejected."""
     rejects = Decoder(settings).decode(sample, [key] * len(sample), [0] * len(sample)).rejects
     if 2 * len({reject.origin for reject in rejects}) <= len(sample):
         return None
@@ -61,6 +61,7 @@ def _fault(
 
 
 def _paths(payload: bytes, settings: DecoderSettings, reason: str) -> str | None:
+    """List the fields of a record that could be its missing key or value."""
     try:
         event = None if too_deep(payload) else read_leniently(payload)
     except ValueError:
@@ -95,4 +96,4 @@ def _leaves(item: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _listed(paths: list[str]) -> str:
-    return ", ".join(json.dumps(path[:80]) for path in paths[:8])  # escaped, for a terminal
+    return ", ".join(json.dumps(path[:80]) for path in paths[:8])  # JSON escapes control codes.

@@ -1,4 +1,4 @@
-"""The one mapping from a record's fields to events. A preset is a set of paths for it."""
+"""Maps a record's fields to events. Every format but OpenTelemetry's goes through here."""
 
 from dataclasses import replace
 from functools import reduce
@@ -20,8 +20,8 @@ from streamer.formats.records.columns import (
     mask,
     numbers,
 )
-from streamer.formats.records.documents import Documents, Rows, either, encode_each, steps
-from streamer.formats.records.features import read_features
+from streamer.formats.records.documents import Documents, Parsed, either, encode_each, steps
+from streamer.formats.records.feature_maps import read_features
 from streamer.formats.records.paths import Paths
 from streamer.formats.records.poll import Poll
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
@@ -34,7 +34,9 @@ _TEXTS = list[str]
 
 
 class Mapping:
-    # What else a subclass reads of a record: as objects, and left encoded.
+    """Reads a poll by field paths. A subclass can override `rows`, `values` and the like."""
+
+    # A subclass lists here the other fields that it needs, as Python objects or still encoded.
     BUILT: ClassVar[tuple[str, ...]] = ()
     ENCODED: ClassVar[tuple[str, ...]] = ()
 
@@ -81,10 +83,10 @@ class Mapping:
             sieve.require(np.isfinite(batch.values), lambda index: self.no_number(values[index]))
         return batch if sieve.kept.all() else batch.select(np.flatnonzero(sieve.kept))
 
-    def rows(self, poll: Poll, losses: Losses) -> Rows:
+    def rows(self, poll: Poll, losses: Losses) -> Parsed:
         return self.documents.read(*poll.screened(self.settings.max_record_bytes, losses), losses)
 
-    def values(self, rows: Rows, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
+    def values(self, rows: Parsed, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
         """Each row's value, or its map of them, and its kind if the format says."""
         paths = self.paths.value
         if len(paths) == 1:
@@ -103,7 +105,7 @@ class Mapping:
             return "not_a_number"
         return Fault("not_a_number", f"The value is {shown(value)}, not a finite number.")
 
-    def _names(self, rows: Rows, poll: Poll, sieve: Sieve) -> list[str]:
+    def _names(self, rows: Parsed, poll: Poll, sieve: Sieve) -> list[str]:
         names = reduce(_joined, map(rows.at, self.paths.key))
         if absent(names) and not self.paths.metrics:
             keys = {key: key and self.record_key(key) for key in set(poll.keys)}
@@ -122,7 +124,7 @@ class Mapping:
                 sieve.strike(index, Fault("no_key", detail))
         return names
 
-    def _features(self, rows: Rows) -> list[Any]:
+    def _features(self, rows: Parsed) -> list[Any]:
         maps = rows.at(self.paths.features[0]) if self.paths.features else []
         for name in self._feature_names:
             column = rows.at(name)
@@ -130,13 +132,13 @@ class Mapping:
                 maps = list(map(_with, maps or [None] * len(column), [name] * len(column), column))
         return maps
 
-    def _passed_labels(self, rows: Rows, sieve: Sieve) -> list[Labels | None] | None:
+    def _passed_labels(self, rows: Parsed, sieve: Sieve) -> list[Labels | None] | None:
         column = rows.at(self.paths.labels[0]) if self.paths.labels else []
         if absent(column):
             return None
         return sieve.map(self._labels.__getitem__, encode_each(column), None)
 
-    def _tags(self, rows: Rows) -> list[bytes]:
+    def _tags(self, rows: Parsed) -> list[bytes]:
         if self.settings.tags:
             return encode_each(_merged(rows, self.settings.tags))
         if self.paths.tags:
@@ -146,7 +148,7 @@ class Mapping:
     def _spread(
         self, batch: Batch, values: list[Any], tags: list[bytes], sieve: Sieve
     ) -> tuple[Batch, list[Any], Sieve]:
-        """From a row for each name to an event for each series."""
+        """Add the tags to the keys, and split a row with several values into an event each."""
         if self._many and not {dict}.issuperset(map(type, values)):
             detail = f"The field {self.paths.value[0].removesuffix('.*')!r} is not a map of values."
             maps = mask([type(item) is dict for item in values])
@@ -185,7 +187,7 @@ def _both(tags: Labels | None, labels: Labels | None) -> Labels | None:
 
 
 def _joined(firsts: list[Any], seconds: list[Any]) -> list[Any]:
-    """A prefix that is missing, or is no name, is left out."""
+    """Join two parts of each name. A first part that is missing or not a name is left out."""
     if conforms(firsts, _TEXTS) and conforms(seconds, _TEXTS):
         return [f"{first}_{second}" for first, second in zip(firsts, seconds, strict=True)]
     parts = (str, int)
@@ -201,8 +203,11 @@ def _with(features: Any, name: str, value: Any) -> Any:
     return {name: value} | (features or {})
 
 
-def _merged(rows: Rows, paths: tuple[str, ...]) -> list[Any]:
-    """A map for each row, or None: of fields by their last name, and of the entries of maps."""
+def _merged(rows: Parsed, paths: tuple[str, ...]) -> list[Any]:
+    """Gather the fields at these paths into one map for each row, or None if it has none.
+
+    A plain field is named after the last step of its path. A map gives all its entries.
+    """
     lasts = [steps(path)[-1] for path in paths]
     maps: list[dict[Any, Any]] = [{} for _ in rows.structs]
     for path, last in zip(paths, lasts, strict=True):

@@ -7,15 +7,15 @@ from streamer.config.input import InputSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Paths:
-    key: tuple[str, ...] = ("key",)  # joined by underscores
-    timestamp: tuple[str, ...] = ("timestamp",)  # the first that is there
-    value: tuple[str, ...] = ("value",)  # several, or one that ends in `.*`, make a series each
+    key: tuple[str, ...] = ("key",)  # These are joined by underscores.
+    timestamp: tuple[str, ...] = ("timestamp",)  # The first that is present counts.
+    value: tuple[str, ...] = ("value",)  # Each of several, or of `map.*`, is a series.
     tags: tuple[str, ...] = ()  # labels that are part of the key
     labels: tuple[str, ...] = ()  # labels that are only passed through
-    features: tuple[str, ...] = ()  # a map of them
-    events: str = ""
+    features: tuple[str, ...] = ()  # the map of features
+    events: str = ""  # the event, or the array of events, inside a wrapper
     numeric_text: bool = False  # whether "1.5" is a number
-    metrics: bool = False  # an agent's output: every point has a name, and NaN is no fault
+    metrics: bool = False  # True for a metrics agent, whose points have names and may be NaN.
 
     def overridden(self, settings: InputSettings) -> "Paths":
         return replace(

@@ -13,7 +13,7 @@ from streamer.formats.records.encodings import MAX_NESTING, too_deep
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
 from streamer.formats.records.times import plausible
 
-_SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]  # too short to pass a limit
+_SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]  # too short to break any limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Poll:
     def screened(
         self, max_bytes: int, losses: Losses, too_deep: Callable[[bytes], bool] = too_deep
     ) -> tuple[Sequence[bytes], Indices]:
-        """The payloads that are fit to parse, and their places."""
+        """The payloads that are within the limits, and their indices in the poll."""
         payloads, origins = self.payloads, np.arange(len(self.payloads))
         if max_bytes >= MAX_NESTING and conforms(payloads, _SHORT):
             return payloads, origins
@@ -45,7 +45,7 @@ class Poll:
         return take(payloads, origins), origins
 
     def check_times(self, times: Floats, stamps: list[Any], sieve: Sieve) -> None:
-        """Give the record's time to events without a stamp, and reject absurd times."""
+        """Give an event without a timestamp its record's time, and reject absurd times."""
         if plausible(times).all():
             return
         unstamped = mask([stamp is None for stamp in stamps])

@@ -1,4 +1,4 @@
-"""The account of what a poll held that is not scored."""
+"""Keeps account of the records and events of a poll that cannot be scored."""
 
 import reprlib
 from collections import Counter
@@ -20,7 +20,7 @@ class Fault(ValueError):
 
 
 class Losses:
-    """Rejects are faults, to be dead-lettered. Skips are sound points of no use to a model."""
+    """Rejects are faults, and go to the dead-letter topic. Skips are sound, but of no use."""
 
     def __init__(self) -> None:
         self.rejects: list[Reject] = []
@@ -31,7 +31,7 @@ class Losses:
 
 
 class Sieve:
-    """Strikes out events, each for the first thing found wrong with it."""
+    """Marks which events are dropped. Each is counted once, for the first fault found in it."""
 
     def __init__(self, origins: Indices, losses: Losses) -> None:
         self.origins = origins
@@ -39,7 +39,7 @@ class Sieve:
         self.kept = np.ones(len(origins), np.bool_)
 
     def strike(self, index: int, cause: Fault | str) -> None:
-        """Reject for a fault, or skip for a reason."""
+        """Drop an event: as a reject if the cause is a Fault, and otherwise as a skip."""
         if self.kept[index]:
             self.kept[index] = False
             if isinstance(cause, Fault):
@@ -58,6 +58,7 @@ class Sieve:
         return default
 
     def require(self, sound: Mask, cause: Callable[[int], Fault | str]) -> None:
+        """Drop each event that is not `sound`, for the cause that its index gives."""
         for index in np.flatnonzero(self.kept & ~sound).tolist():
             self.strike(index, cause(index))
 

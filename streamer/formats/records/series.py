@@ -1,4 +1,4 @@
-"""Names and tags to keys and labels. Series repeat, so each is worked out once."""
+"""Builds keys and labels from names and tags. Series recur, so the results are remembered."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,14 +9,14 @@ import msgspec
 from streamer.formats.records.encodings import is_msgpack
 from streamer.formats.records.rejects import Fault, shown
 
-Labels = dict[str, str]  # shared by the events of a series, so never changed
+Labels = dict[str, str]  # The events of a series share one, so it must never be changed.
 Value = TypeVar("Value")
 MEMO_BYTES = 128 * 2**20
 _PLAIN = re.compile(r'[^\\"{},=\n]+')
 
 
 class Memo(dict[Any, Value], Generic[Value]):
-    """The results of a pure function, all forgotten when they grow past a size."""
+    """Remembers the results of a pure function, and forgets them all past MEMO_BYTES."""
 
     def __init__(self, function: Callable[[Any], Value]) -> None:
         self._function = function
@@ -33,7 +33,7 @@ class Memo(dict[Any, Value], Generic[Value]):
 
 
 def series_keys(names: Sequence[str], labels: Labels, limit: int) -> list[str]:
-    """Raises Fault if any would be too long."""
+    """The key `name{label="value"}` for each name. Raises Fault if any would be too long."""
     braces = _braces(labels)
     if max(map(len, names), default=0) + len(braces) > limit:
         raise too_long(limit)
@@ -58,8 +58,8 @@ def _quoted(text: str) -> str:
 
 
 def read_labels(encoded: bytes, limit: int) -> Labels:
-    """From a map in JSON or msgpack, or a null. Raises Fault."""
-    if len(encoded) > 16 * limit + 1024:  # more than escapes and spaces can account for
+    """Labels from a map, or a null, in JSON or msgpack. Raises Fault."""
+    if len(encoded) > 16 * limit + 1024:  # Even with escapes, this is past the limit.
         raise too_long(limit)
     codec = msgspec.msgpack if is_msgpack(encoded) or encoded == b"\xc0" else msgspec.json
     try:
@@ -70,7 +70,7 @@ def read_labels(encoded: bytes, limit: int) -> Labels:
 
 
 def to_labels(tags: Mapping[str, Any], limit: int) -> Labels:
-    """A null is dropped, and what else is not text is written as JSON. Raises Fault."""
+    """A null is dropped, and any other value that is not text is written as JSON. Raises Fault."""
     labels = {name: _text(name, tag) for name, tag in tags.items() if tag is not None}
     if sum(map(len, labels)) + sum(map(len, labels.values())) > limit:
         raise too_long(limit)

@@ -1,4 +1,4 @@
-"""The spellings of a time, to epoch seconds. What is no time becomes NaN."""
+"""Reads the times in records as epoch seconds. Whatever is not a time becomes NaN."""
 
 import math
 from contextlib import suppress
@@ -31,13 +31,13 @@ def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:
     else:
         name = unit.lstrip("01")
         per_second = np.array(_PER_SECOND[name] / int(unit.removesuffix(name) or 1))
-    # A float cannot hold nanoseconds. In whole microseconds, all spellings give the same time.
+    # A float cannot hold nanoseconds. Rounding to microseconds makes all spellings agree.
     whole: Floats = np.rint(epochs / np.maximum(per_second / 1e6, 1)) / 1e6
     return np.where(per_second > 1e6, whole, epochs / per_second)
 
 
 def from_iso(text: str, zone: tzinfo) -> float:
-    """ISO 8601, in `zone` unless it names its own."""
+    """Read ISO 8601. The time is in `zone` unless it names its own."""
     try:
         moment = datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))
     except ValueError:
@@ -46,12 +46,12 @@ def from_iso(text: str, zone: tzinfo) -> float:
 
 
 def to_seconds(column: list[Any], zone: tzinfo, unit: str = "auto") -> Floats:
-    """Any mix of epoch numbers, their text, ISO 8601 and msgpack timestamps."""
+    """Read any mix of epoch numbers, their text, ISO 8601 and msgpack timestamps."""
     first = type(column[0]) if column else None
     if first is datetime and set(map(type, column)) == {datetime}:
         return numbers(_from_moments(column))
     if first is str and conforms(column, list[str]):
-        distinct = list(set(column))  # a scrape stamps all its points alike
+        distinct = list(set(column))  # All the points of a scrape have the same time.
         seconds = dict(zip(distinct, _from_texts(distinct, zone, unit), strict=True))
         return numbers([seconds[text] for text in column])
     times = from_epoch(numbers(column), unit)
@@ -64,7 +64,7 @@ def to_seconds(column: list[Any], zone: tzinfo, unit: str = "auto") -> Floats:
 def _from_moments(moments: list[datetime]) -> list[float]:
     times, last, seconds = [], None, 0.0
     for moment in moments:
-        if moment != last:  # far quicker to ask than to convert
+        if moment != last:  # Comparing is far quicker than converting.
             last, seconds = moment, moment.timestamp()
         times.append(seconds)
     return times

@@ -1,7 +1,7 @@
 // Scales, ranges and ticks.
 
 function scale([low, high], [from, to]) {
-  // Browsers drop shapes whose coordinates are huge.
+  // Coordinates are limited, because browsers drop shapes with huge ones.
   const place = (value) =>
     Math.round(10 * Math.max(-1e5, Math.min(1e5, from + ((value - low) / (high - low)) * (to - from)))) / 10;
   const invert = (pixel) => low + ((pixel - from) / (to - from)) * (high - low);
@@ -27,7 +27,7 @@ function within(points, [start, end]) {
   return first < 0 || last < 0 ? [] : points.slice(Math.max(0, first - 1), last + 2);
 }
 
-// All the values, unless a few are so far out that they would flatten the rest.
+// The range of the value axis. It leaves out the few values that would flatten the rest.
 function valueRange(panels, span) {
   const values = sorted(panels.flatMap((panel) => within(panel.values, span).map((point) => point.value)));
   if (!values.length) return [0, 1];

@@ -1,9 +1,9 @@
-// A card for each series. Only those near the screen hold a drawing.
+// A card for each series. Only the cards near the screen are drawn, to keep the page light.
 
 const CHART_HEIGHT = 200;
 const shown = new Set();
 
-// Columns, with times as steps in milliseconds, to a list of points.
+// Turn columns into a list of points. Each time is stored as milliseconds since the one before.
 function points({ steps, ...columns }) {
   let time = 0;
   return steps.map((step, index) => {

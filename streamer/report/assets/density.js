@@ -19,7 +19,7 @@ function profile(density, map, column, x, y) {
 
 const densityCaption = ({ transform }) => (transform === "none" ? "density" : `density of ${transform}`);
 
-// Cell borders: halfway between neighbours, and as far again past the ends.
+// The borders of cells lie halfway between their centres, and as far beyond the outer ones.
 function borders(centres) {
   if (centres.length === 1) return [-1, 1].map((side) => centres[0] + side * (Math.abs(centres[0]) || 1));
   const inner = centres.slice(1).map((centre, index) => (centre + centres[index]) / 2);

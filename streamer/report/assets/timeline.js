@@ -87,7 +87,7 @@ function farthest(flags, x, y) {
   });
 }
 
-// Takes the pointer: hovering reads a point, and dragging zooms.
+// A layer that handles the pointer: hovering reads a point, and dragging zooms.
 function surface(panel, values, flags, x, y, zoom) {
   const cursor = svg("circle", { r: 4, class: "mode", display: "none" });
   const selection = svg("rect", { ...frame(x, y), width: 0, class: "selection" });

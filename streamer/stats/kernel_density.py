@@ -15,7 +15,7 @@ from streamer.models.kde.density import (
 )
 from streamer.stats.samples import as_finite
 
-STARTS = 256
+STARTS = 256  # the most points from which the search for a mode starts
 
 
 class KernelDensity:

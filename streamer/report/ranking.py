@@ -1,4 +1,4 @@
-"""Alerts gathered into incidents."""
+"""Gathers alerts into incidents, and ranks them for the report."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ MOST_INCIDENTS = 10_000
 
 
 @dataclass(slots=True)
-class Incident:
+class RankedIncident:
     opening: Alert
     worst: Alert
     severity: str = "notice"
@@ -23,12 +23,12 @@ class Incident:
         return self.severity != "page", p_value, -(self.worst.score or 0.0)
 
 
-class Incidents:
-    """Counts them all, and keeps the worst."""
+class Ranking:
+    """Counts all incidents, but keeps only the worst, so that memory is bounded."""
 
     def __init__(self) -> None:
         self.count = self.pages = 0
-        self._kept: dict[str, Incident] = {}
+        self._kept: dict[str, RankedIncident] = {}
 
     def add(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:
@@ -36,7 +36,7 @@ class Incidents:
                 continue
             if alert.opens:
                 self.count += 1
-                self._kept[alert.incident] = Incident(alert, alert)
+                self._kept[alert.incident] = RankedIncident(alert, alert)
             if (incident := self._kept.get(alert.incident)) is None:
                 continue
             if alert.severity == "page" and incident.severity != "page":
@@ -49,7 +49,7 @@ class Incidents:
         if len(self._kept) > 2 * MOST_INCIDENTS:
             self._kept = {str(each.opening.incident): each for each in self.worst_first()}
 
-    def worst_first(self) -> list[Incident]:
+    def worst_first(self) -> list[RankedIncident]:
         return sorted(self._kept.values(), key=lambda incident: incident.rank)[:MOST_INCIDENTS]
 
 

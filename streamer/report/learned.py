@@ -9,19 +9,19 @@ from streamer.detector import Detector
 from streamer.detector.scoring.clock import PERIODS, derive, local_clock
 from streamer.events import Alert, Floats
 from streamer.models.transforms import inverse
-from streamer.report.incidents import seconds
 from streamer.report.panel import decimal_places, rounded
+from streamer.report.ranking import seconds
 from streamer.report.terminal import number, plain
 from streamer.stats import KernelDensity
 
 ROWS, COLUMNS = 96, 48
-MOST_POINTS = 5000  # of a longer window, the latest
+MOST_POINTS = 5000  # Of a longer window, only the latest are drawn.
 
 
 def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dict[str, Any] | None:
     """Up to `maps` heat maps, one for each feature, or else the density of the value alone.
 
-    A map is cut where the series' worst event lies, or failing that its latest.
+    The other features are held at those of the series' worst event, or else of its latest.
     """
     window = detector.points(key)
     if window is None or len(window.points) < 2:
@@ -33,8 +33,8 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
     estimate = KernelDensity(points, settings.bandwidth, [0.0, *periods])
     grid = _grid(points[:, 0], estimate.bandwidth[0])
     if power not in (0, 1):
-        grid = np.linspace(max(grid[0], 0), grid[-1], ROWS)  # no root is negative
-    places = decimal_places(grid)  # or a mode of 0 would read as 2e-16
+        grid = np.linspace(max(grid[0], 0), grid[-1], ROWS)  # A root is never negative.
+    places = decimal_places(grid)  # Without rounding, a mode of 0 would read as 2e-16.
     # A kernel narrower than a row could fall between two, and vanish from the drawing.
     widths = [max(estimate.bandwidth[0], 0.7 * (grid[1] - grid[0])), *estimate.bandwidth[1:]]
     drawn = KernelDensity(points, widths, estimate.periods)
@@ -82,7 +82,7 @@ def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dic
 
 
 def _grid(values: Floats, bandwidth: float) -> Floats:
-    """Across the bulk of the values, since one far outlier would leave no row for the rest."""
+    """A grid over the middle 99% of the values. One far outlier would squeeze out the rest."""
     ordered = np.sort(values)
     low, high = ordered[len(values) // 200], ordered[-1 - len(values) // 200]
     margin = max(0.1 * (high - low), 3 * bandwidth, 1e-12 * abs(high))

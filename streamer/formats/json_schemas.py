@@ -7,12 +7,12 @@ from msgspec import Meta
 
 from streamer.config.model import MAX_FEATURES
 from streamer.events import Alert
-from streamer.formats.records.features import MAX_NAME_LENGTH
+from streamer.formats.records.feature_maps import MAX_NAME_LENGTH
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
-class Event(msgspec.Struct, kw_only=True):
+class InputEvent(msgspec.Struct, kw_only=True):
     """One measurement. Other fields are ignored."""
 
     key: Annotated[
@@ -36,9 +36,12 @@ class Event(msgspec.Struct, kw_only=True):
     )
 
 
+InputEvent.__name__ = "Event"  # This is its name in the published schema.
+
+
 def input_schema() -> dict[str, Any]:
-    """Of a record in the native format: an event, or an array of them."""
-    return {"$schema": DIALECT} | msgspec.json.schema(Event | list[Event])
+    """The schema of a record in the native format, which is an event or an array of them."""
+    return {"$schema": DIALECT} | msgspec.json.schema(InputEvent | list[InputEvent])
 
 
 def output_schema() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Maps of features to a matrix."""
+"""Turns each event's map of features into a row of a matrix."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -14,12 +14,12 @@ MAX_NAME_LENGTH = 256
 
 
 def filled(names: Sequence[tuple[str, ...]], width: int) -> Mask:
-    """The cells of the matrix that hold a feature."""
+    """Which cells of the matrix hold a feature. The others are padding."""
     return np.arange(width) < lengths(names)[:, None]
 
 
 def spread(names: Sequence[tuple[str, ...]], flat: Floats) -> Features:
-    """`flat` holds the features of each event in turn."""
+    """Build the matrix from `flat`, which holds the features of each event in turn."""
     cells = filled(names, max(map(len, names), default=0))
     values = np.zeros(cells.shape)
     values[cells] = flat
@@ -29,7 +29,7 @@ def spread(names: Sequence[tuple[str, ...]], flat: Floats) -> Features:
 def read_features(
     maps: list[Any], sieve: Sieve, needed: Collection[str] | None, *, text: bool
 ) -> Features | None:
-    """If the `needed` ones are known, a flaw in another does not cost the event."""
+    """If `needed` names the features that are used, a flaw in another one is overlooked."""
     if absent(maps):
         return None
     if needed is not None:
