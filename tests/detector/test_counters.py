@@ -75,3 +75,63 @@ def test_a_counter_gets_over_one_wrong_time():
     times[50] += 365 * 86400
     outcome = Detector(model="normal").feed(batch("a_total", times, 60 * np.arange(100)))
     assert outcome.skipped["late"] == 8 and outcome.values[-30:].tolist() == [1] * 30
+
+
+@pytest.mark.parametrize("model", ["auto", "poisson"])
+@pytest.mark.parametrize("readings", [[0], [0, 0, 0], [49_000], [7, 0]])
+def test_a_meter_that_drops_out_and_comes_back_shows_no_rise(readings, model):
+    for seed in range(20):
+        values = 50_000.0 + np.random.default_rng(seed).poisson(2, 600).cumsum()
+        back = 500 + len(readings)
+        values[500:back] = readings
+        scores = Detector(model=model).process("energy_total", minutes(600), values)
+        assert not np.isnan(scores.p_value[back:]).any()
+        assert not scores.flagged[back : back + 20].any()
+
+
+def test_a_true_reset_is_not_bridged_when_the_counter_soon_passes_its_old_value():
+    values = [*range(0, 6001, 60), 0, 60, 0, 60, 120]
+    assert set(Detector(model="normal").feed(series("a_total", values)).values) == {1}
+
+
+def test_a_burst_across_a_bad_reading_is_still_flagged():
+    values = 50_000.0 + np.random.default_rng(0).poisson(20, 502).cumsum()
+    values[500], values[501] = 0, values[501] + 1000
+    assert Detector().process("energy_total", minutes(502), values).flagged[501]
+
+
+@pytest.mark.parametrize(
+    ("key", "past", "value"),
+    [
+        ("healthy_host_count", [12] * 2000, 0),
+        ("healthy_host_count", [12] * 2000, 11),
+        ("mem_total", [2**34] * 2000, 2**33),
+        ("mem_total", [2**33] * 500 + [2**34] * 2000, 2**33),
+    ],
+)
+def test_the_fall_of_a_steady_gauge_with_a_counters_name_is_found(key, past, value):
+    detector = Detector()
+    detector.feed(series(key, past))
+    alert = detector.feed(series(key, [value], START + 60 * len(past))).alerts[-1]
+    assert (alert.opens, alert.value, alert.direction) == (True, value, "down")
+    assert alert.expected == pytest.approx(past[-1])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [([5] * 500 + [6] * 500 + [0] * 50, Kind.UNTYPED), ([6] * 1000 + [0] * 50, Kind.COUNTER)],
+)
+def test_the_reset_of_a_rare_counter_raises_no_alert(values, kind):
+    scores = Detector().feed(batch("a_total", minutes(1050), values, kinds=[kind] * 1050)).scores
+    assert not scores["flagged"][-60:].any() and not np.isnan(scores["p_value"][-60:]).any()
+
+
+def test_one_small_fall_gives_a_gauge_away():
+    values = [12] * 50 + [13] * 9 + [12] * 2000 + [0]
+    outcome = Detector(model="normal").feed(series("healthy_host_count", values))
+    assert outcome.values[-2001:].tolist() == values[-2001:] and outcome.scores["opens"][-1]
+
+
+def test_a_counter_that_was_reset_before_it_ever_rose_becomes_a_counter_again():
+    outcome = Detector().feed(series("a_total", [1000, *range(0, 30_000, 60)]))
+    assert outcome.alerts == [] and outcome.values[-450:].tolist() == [1] * 450

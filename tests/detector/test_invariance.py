@@ -20,10 +20,11 @@ RULES = [
     {"match": "size*", "transform": "log"},
 ]
 STEADY = ["cpu", "mem", "login", "login{a}", "bytes_total", "error_count", "sleep", "size", "debug"]
+STEADY += ["host_count"]
 SHAPES = [{}, {"a": 1.0}, {"a": 2.0, "b": 1.0}, {"b": 3.0}, {"c": np.nan}]
 
 
-def script(seed, length):
+def script(seed, length, limits=()):
     """Events, ticks and commands in which everything that can happen does."""
     random, steps, now = np.random.default_rng(seed), [], START
     totals, levels, absent = Counter(), Counter(), set()
@@ -39,6 +40,8 @@ def script(seed, length):
         elif roll < 0.022:
             steps += [("tick", now + 1), ("tick", now + 100), ("tick", now + 200)]
             now += 200
+        elif roll < 0.03 and limits:
+            steps.append(("limit_memory", random.choice(limits)))
         elif roll < 0.08:
             steps.append(("tick", now))
         elif roll < 0.3:
@@ -48,6 +51,8 @@ def script(seed, length):
         value = random.normal(10 + levels[key], 1) + 50 * (random.random() < 0.03)
         if key == "bytes_total":
             value = totals[key] = value + totals[key] * (random.random() > 0.02)
+        elif key == "host_count":
+            value = 12 + levels[key] - (index > length / 2)
         value = random.choice([value, np.nan, -1.0, 1e200], p=[0.94, 0.02, 0.02, 0.02])
         time = now + random.choice([0, -15, -300, 86400, np.inf], p=[0.93, 0.03, 0.02, 0.01, 0.01])
         features = SHAPES[random.integers(5) if key != "sleep" or roll > 0.9 else 1]
@@ -81,7 +86,10 @@ def play(detector, steps, cut=lambda: False, crash=lambda: False, describe=False
             store.save(detector)
             detector = store.load() if crash() or index % 2 else detector
     note(detector.finish())
-    return seen | {"keys": detector.keys(), "evicted": detector.census().evicted}
+    held = detector.memory()
+    detector.table.recount()
+    assert detector.memory() == held
+    return seen | {"keys": detector.keys(), "evicted": detector.census().evicted, "memory": held}
 
 
 def create(**keywords):
@@ -101,11 +109,12 @@ def create(**keywords):
     publish=st.sampled_from(["all", "flagged", "incidents"]),
     feature_sets=st.sampled_from([2, 256]),
     describe=st.booleans(),
+    limits=st.sampled_from([(), (5000, 20_000, 40_000, None)]),
 )
 def test_cuts_and_restarts_change_nothing(
-    seed, cuts, crashes, max_series, publish, feature_sets, describe
+    seed, cuts, crashes, max_series, publish, feature_sets, describe, limits
 ):
-    steps, random = script(seed, 700), np.random.default_rng(seed)
+    steps, random = script(seed, 700, limits), np.random.default_rng(seed)
     with (
         patch.object(table, "MAX_FEATURE_SETS", feature_sets),
         patch.multiple(snapshots.writing, BLOCK_BYTES=4096, CHUNK_BYTES=1000),
@@ -139,7 +148,7 @@ def test_the_scripts_reach_every_feature():
 @settings(max_examples=15)
 @given(seed=st.integers(0, 2**32), max_series=st.sampled_from([6, 12, 1000]))
 def test_every_incident_opens_once_and_is_resolved_once(seed, max_series):
-    steps = script(seed, 1200)
+    steps = script(seed, 1200, (20_000, 60_000, None))
     detector = create(max_series=max_series, publish="incidents")
     alerts = play(detector, steps)["alerts"] + detector.reconfigure(window=30).alerts
     alerts += [alert for key in list(detector.keys()) for alert in detector.forget(key).alerts]
@@ -151,7 +160,9 @@ def test_every_incident_opens_once_and_is_resolved_once(seed, max_series):
         if alert.kind == "resolved":
             open_incidents.remove(alert.incident)
     assert not open_incidents
-    assert detector.census()[:2] == (0, 0) and detector.table.fleet["load"] == 0
+    assert (
+        detector.census()[:2] == (0, 0) and detector.memory() == detector.table.fleet["load"] == 0
+    )
 
 
 @settings(max_examples=10)

@@ -182,3 +182,26 @@ def test_sets_of_features_are_bounded_and_freed():
 def test_a_batch_refuses_columns_of_unequal_length(short):
     with pytest.raises(StreamerError, match=f"2 keys but . {next(iter(short))[:5]}"):
         Batch(**{"keys": ["a", "b"], "times": np.zeros(2), "values": np.zeros(2)} | short)
+
+
+@pytest.mark.parametrize("odd", [1, 2, 5])
+def test_odd_first_events_with_a_feature_do_not_bind_their_series(odd):
+    given, values = [{"x": 1}] * odd + [{}] * 500, noise(odd + 500)
+    values[-1] = 100
+    outcome = Detector().feed(batch("a", minutes(odd + 500), values, given))
+    assert [reject.reason for reject in outcome.rejects] == ["missing_feature"] * (odd - 1)
+    assert not np.isnan(outcome.scores["p_value"][-400:]).any() and outcome.scores["flagged"][-1]
+
+
+@pytest.mark.parametrize(
+    ("given", "features"),
+    [
+        ([{"x": 1}, {}] + [{"x": 1}] * 8, ("x",)),
+        ([{"x": 1}, {}] * 5, ()),
+        ([{"x": 1, "y": 1}] + [{"y": 1}] * 9, ("y",)),
+    ],
+)
+def test_a_series_settles_on_the_features_that_its_events_agree_on(given, features):
+    detector = Detector(model="kde")
+    assert not detector.feed(batch("a", minutes(10), noise(10), given)).rejects
+    assert detector.points("a").features == features and len(detector.points("a").points) >= 7

@@ -4,7 +4,7 @@ import pytest
 from streamer import Detector
 from tests.detector.streams import START, batch, fleet, kinds, minutes, noise, series, ticks
 
-HOUR = START + 3600
+HOUR, DAY = START + 3600, 86_400
 
 
 def warm(keys=("a",), **keywords):
@@ -118,3 +118,95 @@ def test_a_series_that_stays_away_ages_out_by_its_own_interval():
     alerts = ticks(detector, HOUR, HOUR + 20 * 86400, step=3600)
     assert kinds(alerts) == ["silence", ("resolved", "retired")]
     assert detector.keys() == ["daily"] and detector.census().evicted == 1
+
+
+def live(detector, times, until, step, lag=0.0):
+    """Feed each event `lag` seconds after its time, with ticks. Returns the silences' times."""
+    found, fed = [], 0
+    for now in np.arange(times[0], until, step):
+        due = int(np.searchsorted(times, now - lag, "right"))
+        if due > fed:
+            detector.process("a", times[fed:due], noise(due - fed, fed))
+        fed = due
+        found += [now for alert in detector.tick(now).alerts if alert.kind == "silence"]
+    return np.array(found)
+
+
+def delay(times, step, **keywords):
+    """The seconds from the last of these events, which are read in one go, to the report."""
+    detector = Detector(model="normal", **keywords)
+    detector.process("a", times, noise(len(times)))
+    for waited in step * np.arange(2000):
+        if detector.tick(times[-1] + waited).alerts:
+            return waited
+    return np.inf
+
+
+@pytest.mark.parametrize("interval", [10, 60])
+@pytest.mark.parametrize(("outages", "between"), [(2, 20), (2, 360), (5, 300), (12, None)])
+def test_past_outages_do_not_delay_the_next_report(interval, outages, between):
+    random = np.random.default_rng(outages)
+    runs = [np.full(between or random.integers(200, 900), interval) for _ in range(outages + 1)]
+    gaps = np.concatenate([[360 * interval, *run] for run in runs])
+    assert delay(START + gaps.cumsum(), interval / 2) <= 6 * interval
+
+
+@pytest.mark.parametrize("interval", [3600, DAY, 7 * DAY])
+@pytest.mark.parametrize("missed", [[], [12, 25]])
+def test_a_punctual_slow_series_is_reported_after_one_missed_run(interval, missed):
+    runs = np.delete(np.arange(40) + np.random.default_rng(0).uniform(-0.04, 0.04, 40), missed)
+    assert 1.1 * interval < delay(START + interval * runs, interval / 24) < 1.9 * interval
+
+
+def test_a_stated_number_of_intervals_holds_for_slow_series_too():
+    assert 5 * DAY <= delay(START + DAY * np.arange(40), 3600, silence=5) < 5.1 * DAY
+
+
+@pytest.mark.parametrize("lag", [0, 0.6 * DAY, 1.1 * DAY, 3 * DAY, -DAY])
+def test_a_daily_total_that_is_stamped_long_before_it_is_sent_is_on_time(lag):
+    times = START + DAY * np.arange(20)
+    [reported] = live(Detector(model="normal"), times, times[-1] + 6 * DAY, 3600, lag)
+    assert DAY < reported - (times[-1] + lag) < 2 * DAY
+
+
+def test_a_restart_does_not_delay_the_report_of_a_missed_run():
+    detector, times = Detector(model="normal"), START + DAY * np.arange(20)
+    assert not len(live(detector, times[:-1], times[-1], 3600))
+    detector.process("a", times[-1:], [10])
+    assert kinds(ticks(detector, times[-1] + 0.9 * DAY, times[-1] + 1.9 * DAY, 3600)) == ["silence"]
+
+
+def test_a_shop_that_closes_at_night_is_soon_reported_only_by_day():
+    times = START + 300 * np.arange(20 * 288 + 144)
+    times = times[(times % DAY >= 8 * 3600) & (times % DAY < 18 * 3600)]
+    found = live(Detector(model="normal"), times, times[-1] + 3600, 600)
+    assert ((found - START) // DAY).tolist() == [0, 1, 20]
+
+
+@pytest.mark.parametrize("busy", [300, 1500, 3000])
+def test_an_hourly_job_is_soon_left_in_peace_between_its_runs(busy):
+    times = START + 30 * np.arange(120 * 16)
+    times = times[times % 3600 < busy]
+    found = live(Detector(model="normal"), times, times[-1] + 6 * 3600, 60)
+    assert found[-1] > times[-1] and (found[:-1] < START + 7 * 3600).all()
+
+
+def test_random_bursts_are_soon_left_in_peace():
+    random = np.random.default_rng(0)
+    gaps = [[random.exponential(3600), *random.exponential(1, 50)] for _ in range(60)]
+    times = START + np.concatenate(gaps).cumsum()
+    assert len(live(Detector(model="normal"), times, times[-1], 120)) <= 4
+
+
+@pytest.mark.parametrize(("old", "new"), [(3600, 11), (11, 600)])
+def test_the_wait_follows_a_new_interval(old, new):
+    times = START + np.repeat([old, new], [500, 60]).cumsum()
+    assert 4.5 * new <= delay(times, new / 2) <= 6 * new
+
+
+def test_patience_with_a_delayed_producer_wears_off():
+    detector = warm()
+    assert kinds(ticks(detector, HOUR, HOUR + 3600)) == ["silence"]
+    times = minutes(4 * 1440, HOUR + 60)
+    detector.process("a", times, noise(len(times)))
+    assert kinds(ticks(detector, times[-1], times[-1] + 330)) == ["silence"]
