@@ -2,8 +2,8 @@
 
 Start with `jit.py`, which has the four decorators that the rest of the code uses. The other files
 each extend numba in one way: `linking.py` compiles kernels only as part of a loop, `binding.py`
-lets kernels call methods, `cache.py` keeps machine code on disk, and `borrowing.py` lets kernels
-call SciPy.
+lets kernels call methods, `cache.py` keeps machine code on disk, `borrowing.py` lets kernels
+call SciPy, and `prefetch.py` lets loops load memory ahead of time.
 
 No other package imports numba or uses a private name of SciPy. Those names can change in any
 release, which is why numba's version is bounded. `tests/compile/test_internals.py` fails if one of

@@ -1,4 +1,4 @@
-"""From whatever sequences a caller of `process` holds to a batch."""
+"""Turning the sequences that a caller gives to `process` into a batch."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,6 +11,7 @@ from streamer.errors import StreamerError
 from streamer.events import Batch, Features, Floats
 
 SEQUENCES = {list, tuple, np.ndarray}
+FLOAT = np.dtype(np.float64)
 NUMBERS = {float, int, np.float64, np.int64}
 
 
@@ -34,6 +35,8 @@ def as_single(keys: Any, timestamps: Any, values: Any) -> tuple[str, float, floa
     if not {type(keys), type(timestamps), type(values)} <= SEQUENCES:
         return None
     try:
+        if len(keys) != 1:
+            return None
         (key,), (time,), (value,) = keys, timestamps, values
         if isinstance(key, str) and type(time) in NUMBERS and type(value) in NUMBERS:
             return key, float(time), float(value)
@@ -48,7 +51,7 @@ def _keys(keys: Any, size: int) -> list[str]:
             return [as_key(keys)] * size
         keys = keys.tolist() if hasattr(keys, "tolist") else list(keys)
     try:
-        "".join(keys)  # the quickest check that all are text
+        "".join(keys)  # This is the quickest way to check that all are text.
     except TypeError:
         return list(map(as_key, keys))
     return keys  # type: ignore[no-any-return]
@@ -59,7 +62,7 @@ def as_key(key: Any) -> str:
 
 
 def _times(given: Any, zone: str) -> Floats:
-    if type(given) is list and given and type(given[0]) in (float, int):
+    if _is_floats(given) or (type(given) is list and given and type(given[0]) in (float, int)):
         return _numbers(given, "timestamps")
     array = np.asarray(given if hasattr(given, "__array__") else _listed(given, "timestamps"))
     if array.dtype.kind == "M":
@@ -78,16 +81,22 @@ def _listed(given: Any, name: str) -> list[Any]:
 def _seconds(time: Any, zone: str) -> Any:
     if not isinstance(time, datetime):
         return time
-    if time != time:  # pandas' NaT
+    if time != time:  # This is pandas' NaT.
         return np.nan
     return (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(zone))).timestamp()
 
 
+def _is_floats(given: Any) -> bool:
+    return type(given) is np.ndarray and given.dtype is FLOAT and given.ndim == 1
+
+
 def _numbers(given: Any, name: str) -> Floats:
+    # A copy is contiguous and writable, which is what the kernels were compiled for.
+    if _is_floats(given):
+        return given.copy()  # type: ignore[no-any-return]
     if type(given) is not list and not hasattr(given, "__array__"):
         given = _listed(given, name)
     try:
-        # A copy is contiguous and writable, as the kernels were compiled for.
         array = np.array(given, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise StreamerError(f"The {name} must be numbers: {error}.") from None

@@ -97,7 +97,7 @@ class Engine:
             yield Round(NO_BATCH, 0, NO_SLOTS, NO_NOTES, 0, points, scores, *marks, [], [])
 
     def single(self, key: str, time: float, value: float) -> Records | None:
-        """The stages of a round for one event of a known gauge, several times as fast.
+        """The stages of a round for one event of a known gauge, in half the time.
 
         Returns None, having changed nothing, if the event needs a whole round.
         """

@@ -7,9 +7,10 @@ the tests a day, is below the budget of false pages.
 import math
 
 from streamer.compile.jit import entry
+from streamer.compile.prefetch import prefetch
 from streamer.detector.series.points import TICK, Point
 from streamer.detector.series.rate import PARTS, measure_rate
-from streamer.detector.series.record import Fleet, Series
+from streamer.detector.series.record import AHEAD, HOT_BYTES, Fleet, Series
 from streamer.events import Records
 from streamer.structured import Rows
 
@@ -21,6 +22,7 @@ def judge_points(
     """Mark each scored point. Returns how many are notable, and how many a model rejected."""
     fleet, notable, rejected = fleets[0], 0, 0
     for at in range(len(scores)):
+        prefetch(table[points[min(at + AHEAD, len(points) - 1)].slot], HOT_BYTES)
         point, score = points[at], scores[at]
         series = table[point.slot]
         point.page = point.promoted = False

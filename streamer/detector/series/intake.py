@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from streamer.compile.jit import entry, kernel
+from streamer.compile.prefetch import prefetch
 from streamer.detector.series.buckets import HEADROOM, count_event, start_counting
 from streamer.detector.series.counters import (
     increase_of,
@@ -14,7 +15,7 @@ from streamer.detector.series.counters import (
 from streamer.detector.series.interval import advance, start_clock, was_ahead
 from streamer.detector.series.points import Note, Point, emit
 from streamer.detector.series.policy import Policy
-from streamer.detector.series.record import Fleet, Series, address
+from streamer.detector.series.record import AHEAD, HOT_BYTES, Fleet, Series, address
 from streamer.detector.series.silence import end_wait
 from streamer.events import EARLIEST, LATEST, Floats, Kind
 from streamer.models.transforms import LARGEST, forward, in_domain
@@ -51,6 +52,7 @@ def take_events(
     """
     fleet, at, noted = fleets[0], 0, 0
     for index in range(len(slots)):
+        prefetch(table[slots[min(index + AHEAD, len(slots) - 1)]], HOT_BYTES)
         series, time, value = table[slots[index]], times[index], values[index]
         policy, hint = policies[series.group], hints[min(index, len(hints) - 1)]
         if at + (HEADROOM if policy.bucket else 1) > len(points):

@@ -21,7 +21,7 @@ class Pauses(Record):
 
     count: int
     starts: Annotated[Rows[float], KEPT]
-    lengths: Annotated[Rows[float], KEPT]
+    lengths: Annotated[Rows[float], "f4", KEPT]
 
 
 @kernel

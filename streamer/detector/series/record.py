@@ -13,7 +13,10 @@ from streamer.structured import Record, Rows
 
 
 class Series(Record):
-    """The fields that every event touches come first, so that they share cache lines."""
+    """The fields that every event touches come first, so that they share cache lines.
+
+    Keep its size off a power of two, or those lines would all compete for one part of the cache.
+    """
 
     seen: int  # The events taken. It is 0 in a free slot, and for a key that is not yet admitted.
     heard: int  # The fleet's `arrivals` at its last event.
@@ -50,6 +53,11 @@ class Fleet(Record):
     evicted: int
     load: int  # The sum of each series' `rate.load`.
     budget: float  # The false pages that are allowed in a day.
+
+
+# The bytes at the start of a record that every event touches.
+HOT_BYTES = Series.dtype["clock"].fields["first"][1] + Series.dtype.fields["clock"][1]  # type: ignore[index]
+AHEAD = 8  # A loop prefetches the record that it will need this many events later.
 
 
 @kernel

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import count, islice, repeat
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ class Table:
         self.rules = settings.resolved_rules()
         self._patterns = shared_patterns(tuple(rule.patterns for rule in self.rules))
         self.slots: dict[str, int] = {}
+        self._all_known = False  # Whether the last lookup met no new key.
         self.places = Places()
         self.series = np.zeros(0, Series.dtype)
         self.keys = np.zeros(0, object)
@@ -113,8 +115,15 @@ class Table:
         It stops short after too many new keys, and at an event whose group depends on what becomes
         of an earlier one.
         """
+        if self._all_known and len(keys) > 1:
+            # This way is quicker, but it is wasted if any key is new.
+            try:
+                return Found(np.fromiter(itemgetter(*keys)(self.slots), np.int64, len(keys)))
+            except KeyError:
+                pass
         slots = np.fromiter(map(self.slots.get, keys, repeat(-1)), np.int64, len(keys))
-        if slots[slots.argmin()] >= 0:
+        self._all_known = slots[slots.argmin()] >= 0
+        if self._all_known:
             return Found(slots)
         unknown = np.flatnonzero(slots < 0)
         strangers = [keys[index] for index in unknown.tolist()]
