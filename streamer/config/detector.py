@@ -16,7 +16,7 @@ MAX_LATE_BUCKETS = 6
 
 @dataclass(frozen=True, kw_only=True)
 class SeriesSettings(ModelSettings):
-    """All that a rule can set."""
+    """The settings that a rule can give to the series that it matches."""
 
     counter: bool | None = setting(
         None,
@@ -72,7 +72,7 @@ class SeriesSettings(ModelSettings):
 @dataclass(frozen=True)
 class Rule:
     patterns: tuple[str, ...]
-    settings: SeriesSettings | None  # None to ignore the series
+    settings: SeriesSettings | None  # It is None if the series are ignored.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +109,7 @@ class DetectorSettings(SeriesSettings):
         return bool(self.bucket or any(rule.get("bucket") for rule in self.rules))
 
     def resolved_rules(self) -> list[Rule]:
-        """The rules with all that they inherit, and last the one for every other key."""
+        """The rules with the settings that they inherit, and then a rule for every other key."""
         inherited = {name: getattr(self, name) for name in fields(SeriesSettings)}
         rules = []
         for number, given in enumerate(self.rules, 1):

@@ -193,6 +193,14 @@ def test_odd_first_events_with_a_feature_do_not_bind_their_series(odd):
     assert not np.isnan(outcome.scores["p_value"][-400:]).any() and outcome.scores["flagged"][-1]
 
 
+def test_a_series_whose_producer_drops_a_feature_for_good_is_scored_again():
+    detector = Detector(model="kde")
+    detector.process("a", minutes(400), noise(400), {"x": noise(400, 1)})
+    scores = detector.process("a", minutes(400, START + 24_000), noise(400))
+    assert scores.rejected.tolist() == [True] * 255 + [False] * 145
+    assert detector.points("a").features == () and not np.isnan(scores.p_value[-100:]).any()
+
+
 @pytest.mark.parametrize(
     ("given", "features"),
     [

@@ -16,6 +16,7 @@ from streamer.detector import snapshots
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.snapshots.fields import Layout, copy_fields
 from streamer.errors import StreamerError
+from tests.detector import fuzzer
 from tests.detector.streams import START, Store, batch, fleet, series
 
 KEYS = [f"k{index}" for index in range(300)]
@@ -76,6 +77,7 @@ def test_a_large_window_is_cut_to_fit_a_record():
 def test_unused_room_takes_little_space():
     _, store = stored(count=1)
     assert sum(map(len, store.chunks.values())) < 200 * len(KEYS) and len(store.head) < 1500
+    assert sum(map(len, stored(count=2)[1].chunks.values())) < 200 * len(KEYS)
 
 
 def test_any_text_can_be_a_key():
@@ -184,3 +186,7 @@ def test_a_restored_detector_takes_new_series():
     p_values = [each.feed(more).scores["p_value"] for each in (detector, restored)]
     np.testing.assert_array_equal(*p_values)
     assert restored.keys() == detector.keys()
+
+
+def test_the_fuzzer_finds_nothing():
+    assert set(map(fuzzer.attempt, range(60))) == {"refused", "worked"}

@@ -1,4 +1,4 @@
-"""Output records, built a column at a time."""
+"""Alert records and their ids. They are built a column at a time, which is far quicker."""
 
 import sys
 from collections import deque
@@ -10,7 +10,7 @@ import numpy as np
 
 from streamer.events import MODELS, VIEWS, Alert, Floats, Indices, Mask, Records
 
-# Mixed into ids, so that records of different kinds about one event differ.
+# One of these is mixed into each id, so that different records about one event get different ids.
 EVENT, RESOLVED, INCIDENT, SILENCE, SILENCE_RESOLVED, SILENCE_INCIDENT = range(6)
 
 _MODELS, _VIEWS = np.array([*MODELS, None]), np.array([*VIEWS, None])
@@ -21,7 +21,7 @@ _DESCRIPTION = ("expected", "lower", "upper", "observed", "density")
 
 
 def ids(digests: Records, kind: int, times: Floats, counts: Indices) -> list[str]:
-    """32 hex digits from the key, the kind, the time and the series' count of events."""
+    """32 hex digits from the key, kind, time and count of events, so a replay gives the same."""
     if not len(digests):
         return []
     halves = np.empty((len(digests), 2), ">u8")
@@ -31,7 +31,7 @@ def ids(digests: Records, kind: int, times: Floats, counts: Indices) -> list[str
 
 
 def _mix(bits: Records) -> Records:
-    """SplitMix64's finaliser."""
+    """Scramble the bits, with the last step of the SplitMix64 generator."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return np.asarray(bits ^ bits >> np.uint64(31))
@@ -48,13 +48,13 @@ def timestamps(times: Floats) -> list[str]:
 
 
 def records(kind: Any, ids: list[str], keys: Any, times: Floats, **columns: Any) -> list[Alert]:
-    """A column gives an entry per record, or None to keep the default."""
+    """Each further column has an entry for every record, or is None to leave its field unset."""
     rows = zip(ids, keys, timestamps(times), strict=True)
     built = [Alert(id=id, kind=kind, key=key, timestamp=time) for id, key, time in rows]
     for name, column in columns.items():
         if column is not None:
             entries = column.tolist() if isinstance(column, np.ndarray) else column
-            # Several times faster than a call with so many keywords.
+            # Setting attributes is several times faster than a call with so many keywords.
             deque(map(setattr, built, repeat(name), entries), maxlen=0)
     return built
 
@@ -89,7 +89,8 @@ class Scored(NamedTuple):
 def events(points: Scored, all_described: bool) -> list[Alert]:
     scores = points.scores
     tested = ~np.isnan(scores["p_value"])
-    # Whether an unflagged point was described depends on who else asked, and its record must not.
+    # A report or the watch list may have had an unflagged point described. Its record must be the
+    # same either way, so it leaves the description out.
     described = all_described or scores["flagged"]
     return _of_points(
         "event",

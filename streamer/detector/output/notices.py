@@ -12,7 +12,11 @@ from streamer.events import Alert, Floats, Indices
 
 
 def silences(table: Table, slots: Indices, time: float, paged: bool) -> list[Alert]:
-    """One page stands for all the series that were already quiet when it was raised."""
+    """Report these series as silent. At most one of the records is a page.
+
+    When a whole topic stops, its series fall silent one after another. A series that had already
+    sent its last event when a page was raised is part of that outage, so it gets a notice.
+    """
     if not len(slots):
         return []
     series, silence = table.used, table.used["silence"]
@@ -71,7 +75,7 @@ def _times(table: Table, slots: Indices, time: float | None) -> Floats:
 def _of_silences(
     table: Table, slots: Indices, times: Floats, kind: str, salt: int, **columns: Any
 ) -> list[Alert]:
-    # The ids go by the last event, so they do not depend on when the tick came.
+    # The ids come from the series' last event, so they do not depend on when the tick came.
     silence, digests = table.series["silence"][slots], table.digests(slots)
     since = silence["time"], silence["count"]
     columns["incident"] = alerts.ids(digests, alerts.SILENCE_INCIDENT, *since)

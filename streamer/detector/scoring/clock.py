@@ -9,7 +9,7 @@ import numpy as np
 from streamer.events import Floats
 
 PERIODS = {"hour": 24.0, "weekday": 7.0}
-QUARTER_HOUR = 900  # zones change their offsets on multiples of it
+QUARTER_HOUR = 900  # Time zones change their offsets only at multiples of this.
 
 
 def local_clock(times: Floats, zone: str) -> Floats:

@@ -21,6 +21,8 @@ from streamer.events import EARLIEST, LATEST, Floats, Kind
 from streamer.models.transforms import LARGEST, forward, in_domain
 from streamer.structured import Record, Rows
 
+LACKING = 256  # After this many events in a row without one of its features, a series drops it.
+
 
 class Hint(Record):
     """What else is known of an event. Most events have a hint of zeros."""
@@ -140,7 +142,7 @@ def _needs_other_features(series: Series, hint: Hint) -> bool:
     if series.moved or not series.seen:
         return False
     if hint.features < 0:
-        return series.newcomer or series.lacking + 1 >= series.seen
+        return series.newcomer or series.lacking + 1 >= min(series.seen, LACKING)
     # Its second event took features away, and its third shows that the second was the odd one.
     return series.newcomer and series.seen == 2
 

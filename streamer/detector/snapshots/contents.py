@@ -1,28 +1,32 @@
 """What a snapshot's head and blocks hold, and the names of its chunks."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
+from msgspec import Meta
 
 from streamer.detector.snapshots.fields import Layout
+
+Small = Annotated[int, Meta(ge=0, lt=1 << 15)]
+Count = Annotated[int, Meta(ge=0, lt=1 << 48)]
 
 
 class GroupEntry(msgspec.Struct, array_like=True):
     """A group of series that share a pool. Its rows are stored in blocks of `block_rows`."""
 
-    number: int
-    rule: int
+    number: Small
+    rule: Small
     supplied: tuple[str, ...]
     nursery: bool
-    block_rows: int
-    arrays: dict[str, Layout]  # in the order in which a block holds them
+    block_rows: Annotated[int, Meta(ge=1, le=1 << 18)]
+    arrays: dict[str, Layout]  # They are in the order in which a block holds them.
 
 
 class BlockEntry(NamedTuple):
-    group: int
-    block: int
-    generation: int  # of the dump that wrote it
-    parts: int
+    group: Small
+    block: Count
+    generation: Count  # The number of the dump that wrote it.
+    parts: Annotated[int, Meta(ge=1, lt=1 << 15)]
     checksum: int
 
     def chunks(self) -> list[str]:
@@ -32,16 +36,16 @@ class BlockEntry(NamedTuple):
 
 class Head(msgspec.Struct):
     settings: dict[str, Any]
-    partitions: int
+    partitions: Count
     fleet: bytes
     fleet_layout: Layout
     series_layout: Layout
     groups: list[GroupEntry]
-    generation: int
+    generation: Count
     blocks: list[BlockEntry]
 
 
 class Block(msgspec.Struct, array_like=True):
-    names: memoryview  # msgpack of the keys and the labels, which may be any Python text
-    series: memoryview  # a record for each key
-    arrays: list[memoryview]  # the pool's rows, from the block's first to the last one in use
+    names: memoryview  # The keys and the labels as msgpack, since they may be any Python text.
+    series: memoryview  # A record for each key.
+    arrays: list[memoryview]  # The pool's rows, from the block's first to its last in use.

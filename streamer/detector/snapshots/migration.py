@@ -18,7 +18,7 @@ from streamer.detector.series.interval import ENOUGH_UNEVEN, MOST_PUNCTUAL
 from streamer.detector.series.record import Series
 from streamer.detector.series.silence import OVERDUE
 from streamer.detector.snapshots import format1
-from streamer.detector.snapshots.contents import BlockEntry, GroupEntry, Head
+from streamer.detector.snapshots.contents import BlockEntry, Count, GroupEntry, Head, Small
 from streamer.detector.snapshots.fields import Layout, copy_arrays, copy_fields
 from streamer.events import Indices, Records
 
@@ -81,10 +81,10 @@ def series_records(old: Records, settings: SeriesSettings) -> Records:
 
 class _OldHead(msgspec.Struct):
     settings: dict[str, Any]
-    partitions: int
+    partitions: Count
     fleet: bytes
-    groups: list[tuple[int, int, tuple[str, ...]]]
-    generation: int
+    groups: list[tuple[Small, Small, tuple[str, ...]]]
+    generation: Count
     blocks: list[BlockEntry]
 
 
@@ -94,8 +94,8 @@ def read_head(body: bytes) -> Head:
     rules = build(DetectorSettings, old.settings).resolved_rules()
     groups = []
     for number, rule, supplied in old.groups:
-        settings = rules[rule].settings
-        assert settings is not None
+        if (settings := rules[rule].settings) is None:
+            raise ValueError("a group belongs to a rule that ignores its series")
         features = len(supplied) + sum(name not in supplied for name in settings.features)
         arrays = format1.arrays(settings.model, settings.window, features)
         row_bytes = format1.SERIES.itemsize + sum(row.itemsize for row in arrays.values())

@@ -4,6 +4,7 @@ It is the msgpack array `["streamer", version, CRC-32C of the body, body]`, and 
 msgpack compressed with LZ4. Every format version uses the same envelope.
 """
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import lz4.block
@@ -57,7 +58,11 @@ def unseal(sealed: bytes, name: str, checksum: int | None = None) -> Unsealed:
         raise damaged(name, "is in no known format")
     if crc32c(envelope.body) != envelope.checksum or checksum not in (None, envelope.checksum):
         raise damaged(name, "fails its checksum")
-    return Unsealed(stamp.version, lz4.block.decompress(envelope.body))
+    # The body starts with its length, which is allocated at once. LZ4 shrinks 255 to 1 at best.
+    if int.from_bytes(envelope.body[:4], "little") <= 255 * len(envelope.body):
+        with suppress(lz4.block.LZ4BlockError, ValueError):
+            return Unsealed(stamp.version, lz4.block.decompress(envelope.body))
+    raise damaged(name, "cannot be decompressed")
 
 
 def damaged(name: str, fault: str) -> StreamerError:

@@ -16,8 +16,8 @@ from streamer.detector.table.arrays import raw
 from streamer.detector.table.groups import FREE, Group
 from streamer.detector.table.table import Stored, Table
 
-BLOCK_BYTES = 1 << 18  # of the rows that are written together
-CHUNK_BYTES = 1 << 19  # half of Kafka's default limit on a record
+BLOCK_BYTES = 1 << 18  # This many bytes of neighbouring rows are written together.
+CHUNK_BYTES = 1 << 19  # This is half of Kafka's default limit on a record.
 
 
 class Snapshot(NamedTuple):
