@@ -210,3 +210,8 @@ def test_patience_with_a_delayed_producer_wears_off():
     times = minutes(4 * 1440, HOUR + 60)
     detector.process("a", times, noise(len(times)))
     assert kinds(ticks(detector, times[-1], times[-1] + 330)) == ["silence"]
+
+
+def test_a_slow_series_that_often_skips_a_run_is_not_taken_for_punctual():
+    times = START + 3600.0 * np.random.default_rng(0).geometric(0.8, 1000).cumsum()
+    assert len(live(Detector(model="normal"), times, times[-1], 1200)) <= 2

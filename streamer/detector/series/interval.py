@@ -85,8 +85,10 @@ def has_interval(clock: Clock) -> bool:
 @kernel
 def is_scheduled(clock: Clock, policy: Policy) -> bool:
     """Whether the series is punctual and slow, as a daily job is, so that every run counts."""
-    punctual = clock.punctuality >= ENOUGH_EVEN and not policy.bucket
-    return policy.one_missed_run and punctual and clock.beat >= 900
+    # A series that often skips a run has a few even gaps in a row by chance, so it needs more.
+    needed = ENOUGH_EVEN if clock.interval < 1.5 * clock.beat else MOST_PUNCTUAL
+    slow = clock.beat >= 900 and not policy.bucket
+    return policy.one_missed_run and slow and clock.punctuality >= needed
 
 
 @kernel

@@ -44,6 +44,8 @@ def runs(numbers: Records) -> list[Indices]:
     """For each distinct number, the indices at which it occurs, in order."""
     if not len(numbers):
         return []
+    if not np.count_nonzero(numbers != numbers[0]):
+        return [np.arange(len(numbers))]
     order = np.argsort(numbers, kind="stable")
     ordered = numbers[order]
     return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)

@@ -64,7 +64,7 @@ class Group:
             "retire_after": settings.retire_after,
             "width": len(self.supplied),
             "row_bytes": row_bytes,
-            "growth": self.home.nursery and Pool(settings, self.supplied).row_bytes - row_bytes,
+            "growth": self.pool.model_bytes - row_bytes if isinstance(self.pool, Nursery) else 0,
             "counter": 0
             if settings.bucket
             else -1

@@ -10,7 +10,7 @@ from streamer.detector.scoring.pool import NONE_DESCRIBED, Pool
 from streamer.detector.table.arrays import raw, with_room
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 
-SCRATCH_BYTES = 1 << 20  # Of the model rows that are borrowed to score first points.
+SCRATCH_BYTES = 1 << 18  # The most that the model rows for scoring first points may take.
 
 
 class Nursery:
@@ -22,6 +22,8 @@ class Nursery:
 
     def __init__(self, settings: ModelSettings, supplied: tuple[str, ...]) -> None:
         self.settings, self.supplied = settings, supplied
+        self._scratch = Pool(settings, supplied)
+        self.model_bytes = self._scratch.row_bytes
         fields = [("held", "?"), ("time", "f8"), ("value", "f8")]
         self._firsts = np.zeros(0, [*fields, ("features", "f8", (len(supplied),))])
 
@@ -52,12 +54,11 @@ class Nursery:
         firsts["held"][rows], firsts["time"][rows], firsts["value"][rows] = True, times, values
         if features is not None:
             firsts["features"][rows] = features
-        scratch, scores = Pool(self.settings, self.supplied), np.empty(len(rows), SCORE)
-        borrowed = np.arange(min(len(rows), max(1, SCRATCH_BYTES // scratch.row_bytes)))
+        scratch, scores = self._scratch, np.empty(len(rows), SCORE)
+        borrowed = np.arange(min(len(rows), max(1, SCRATCH_BYTES // self.model_bytes)))
         scratch.reserve(len(borrowed))
         for start in range(0, len(rows), len(borrowed)):
-            if start:
-                scratch.clear(borrowed)
+            scratch.clear(borrowed)
             part = slice(start, start + len(borrowed))
             given = None if features is None else features[part]
             raw(scores)[part] = raw(
