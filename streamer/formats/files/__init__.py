@@ -24,7 +24,7 @@ from streamer.formats.files.delimited import read_delimited
 from streamer.formats.files.exports import is_export, read_export
 from streamer.formats.files.sequence import in_order
 from streamer.formats.files.source import BLOCK, STANDARD_INPUT, Input, shown
-from streamer.formats.files.tables import read_table
+from streamer.formats.files.tables import to_events
 from streamer.formats.records.dumps import is_binary, split_binary
 
 # One of the first lines opens an object, or the file opens an array of them.
@@ -55,9 +55,8 @@ def read(
         raise StreamerError(f"{shown(path)}: {error}. Check --encoding.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         cause = getattr(error, "strerror", None) or error
-        if cause == os.strerror(errno.ENOSPC):  # Only the reversal of a file writes anything.
-            cause = "the temporary folder is full. Set TMPDIR to another"
-        raise StreamerError(f"Cannot read {shown(path)}: {cause}.") from None
+        cure = " Reversing it needs room in TMPDIR." if cause == os.strerror(errno.ENOSPC) else ""
+        raise StreamerError(f"Cannot read {shown(path)}: {cause}.{cure}") from None
     except StreamerError as error:
         raise StreamerError(f"{shown(path)}: {error}") from None
 
@@ -66,7 +65,7 @@ def _read(source: Input, truths: Sequence[str]) -> Iterator[Decoded]:
     if source.starts_with(rb"PAR1.{0,8}[\0-\x08\x15]"):  # A header may start with PAR1 too.
         from streamer.formats.files.parquet import read_parquet  # This import is slow.
 
-        return read_table(read_parquet(source), source, truths)
+        return to_events(read_parquet(source), source, truths)
     stream = source.decompressed()
     if source.settings.encoding.startswith("utf-8") and is_binary(stream, source.settings):
         parts = split_binary(stream, source.settings, lambda: 0 if source.slow else BLOCK)
@@ -75,13 +74,13 @@ def _read(source: Input, truths: Sequence[str]) -> Iterator[Decoded]:
     if (first := next((block for block in blocks if block.text.strip()), None)) is None:
         return iter(())
     if source.settings.format == "native" and not JSON.match(first.text):
-        return read_table(read_delimited(first, blocks, source), source, truths)
+        return to_events(read_delimited(first, blocks, source), source, truths)
     dumps = payloads.split_text(first, blocks)
     dumps = chain([sample := next(dumps)], dumps)
     if is_export(sample, source.settings):
-        return read_table(read_export(dumps, source), source, truths)
+        return to_events(read_export(dumps, source), source, truths)
     if payloads.is_table(sample, source.settings, truths):
-        return read_table(payloads.read_objects(dumps, source), source, truths)
+        return to_events(payloads.read_objects(dumps, source), source, truths)
     return payloads.decode(dumps, source, from_topic=False)
 
 

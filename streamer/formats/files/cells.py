@@ -1,6 +1,7 @@
 """The cells of a table, and numbers as people write them. Arrow and Python share the patterns."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -43,6 +44,12 @@ class Ambiguous(StreamerError):
     """Some cells can be read in two ways. Later rows may show which is meant."""
 
 
+def check_size(rows: int, columns: int) -> None:
+    """Cells that a file leaves out take memory too, so a small file could need a vast amount."""
+    if columns > 250_000 or rows * columns > 50_000_000:
+        raise StreamerError(f"{columns:,} columns are too many. Give each value a row of its own.")
+
+
 def to_cells(items: list[Any]) -> pa.Array:
     """A column of numbers if the items are all numbers or None, and otherwise one of text."""
     with suppress(pa.ArrowException, OverflowError, UnicodeError):
@@ -60,7 +67,8 @@ def tidy(cells: pa.Array) -> pa.Array:
     """The cells as text without padding, spelled so that what looks the same is the same."""
     text = pc.fill_null(cells.cast(pa.string()), "")
     if pc.string_is_ascii(text).false_count:
-        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFC"), r"\p{Zs}", " ")
+        composed = pa.array([unicodedata.normalize("NFC", each) for each in text.to_pylist()])
+        text = pc.replace_substring_regex(composed, r"\p{Zs}", " ")
     return pc.utf8_trim(text, " \t\n\0\u200b\ufeff")
 
 

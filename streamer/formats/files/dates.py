@@ -167,7 +167,7 @@ def _offset(zone: str) -> float:
 
 def _zone_in(heading: str) -> tzinfo | None:
     """The zone in a column's name, as in `Date Time, GMT-04:00` or `Time (Europe/Paris)`."""
-    for zone in re.findall(UTC_OFFSET + r"|[a-z]+(?:/[a-z_-]+)+", heading):
+    for zone in re.findall(UTC_OFFSET + r"|\b[a-z]+(?:/[a-z_-]+)+", heading):
         with suppress(ValueError, LookupError, OSError):
             return ZoneInfo(zone) if "/" in zone else timezone(timedelta(seconds=_offset(zone)))
     return None

@@ -16,7 +16,7 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Reject
-from streamer.formats.files.cells import MISSING, TableRows, fold, is_number, quoted
+from streamer.formats.files.cells import MISSING, TableRows, check_size, fold, is_number, quoted
 from streamer.formats.files.dates import UTC_OFFSET, is_time
 from streamer.formats.files.layout import expected_names
 from streamer.formats.files.source import Input, Lines
@@ -44,6 +44,7 @@ def read_delimited(first: Lines, rest: Iterator[Lines], source: Input) -> Iterat
             break
     if header is None:
         raise StreamerError(f"The first {SAMPLE} lines hold no table. Remove them.")
+    check_size(0, len(header.names))
     left = Lines("", first.line + header.above)
     for text in chain([head.split("\n", header.above)[-1]], texts, [""]):
         block = Lines(left.text + text, left.line)
@@ -89,7 +90,7 @@ def _split(block: Lines, header: Header, *, last: bool) -> tuple[TableRows, Line
         try:
             for cells in reader:
                 if header.least <= len(cells) and not "".join(cells[width:]).strip():
-                    rows.append(cells if len(cells) == width else (cells + [""] * width)[:width])
+                    rows.append(cells)
                     numbers.append(block.line + done)
                 elif "".join(cells).strip():
                     detail = f"{quoted(lines[done][:-1])} has {len(cells)} cells, not {width}"
@@ -101,6 +102,8 @@ def _split(block: Lines, header: Header, *, last: bool) -> tuple[TableRows, Line
             detail = f"{quoted(lines[done][:-1])} is not a row: {error}"
             rejects.append(Reject(block.line + done, "malformed", detail))
             done += 1
+    check_size(len(rows), width)
+    rows = [row if len(row) >= width else row + [""] * (width - len(row)) for row in rows]
     columns = [pa.array([row[place] for row in rows], pa.string()) for place in range(width)]
     found = TableRows(header.names, columns, np.array(numbers, np.int64), rejects, header.delimiter)
     return found, Lines("".join(lines[done:]), block.line + done)
@@ -133,7 +136,8 @@ def _try(lines: list[str], delimiter: str, expected: set[str]) -> Header | None:
     rows = {n: cells for n, line in enumerate(lines, 1) if (cells := _cells(line, delimiter))}
     if not rows:
         return None
-    data = {n: {pair for pair in enumerate(map(_kind, rows[n])) if pair[1]} for n in rows}
+    kinds = {n: [is_number(c) or (is_time(c) and "time") for c in rows[n]] for n in rows}
+    data = {n: {pair for pair in enumerate(kinds[n]) if pair[1]} for n in rows}
     body = [n for n in rows if data[n]]
     width = max(multimode(widths := [len(rows[n]) for n in body or rows]))
     seen = Counter(pair for n in body for pair in data[n])
@@ -170,7 +174,3 @@ def _cells(line: str, delimiter: str) -> list[str]:
     while cells and not cells[-1].strip():
         cells.pop()
     return list(map(str.strip, cells))
-
-
-def _kind(cell: str) -> str:
-    return "number" if is_number(cell) else "time" if is_time(cell) else ""

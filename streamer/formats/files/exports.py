@@ -1,6 +1,5 @@
 """The JSON that Prometheus and CloudWatch answer queries with, as a table in order of time."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -83,7 +82,7 @@ def _prometheus(export: Export, file: str) -> Iterator[Reading]:
     """The keys are those that the `prometheus` format gives the same series on a topic."""
     for series in export.data.result if export.data else ():
         name = series.metric.pop("__name__", file)  # A function such as `rate` drops the name.
-        (key,) = series_keys([name], series.metric, sys.maxsize)
+        (key,) = series_keys([name], series.metric)
         for time, value in [series.value] if series.value else series.values:
             yield key, time, value
 
@@ -99,6 +98,6 @@ def _cloudwatch(export: Export, file: str) -> Iterator[Reading]:
     shared = len({series.label for series in results}) < len(results)
     for series in results:
         tags = {"id": series.id} if shared else {}
-        (key,) = series_keys([series.label or series.id], tags, sys.maxsize)
+        (key,) = series_keys([series.label or series.id], tags)
         for time, value in zip(series.timestamps, series.values, strict=True):
             yield key, time, value

@@ -16,7 +16,7 @@ from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Reject
 from streamer.formats.decoder import Decoded, Decoder
-from streamer.formats.files.cells import TableRows, fold, quoted, tidy, to_cells
+from streamer.formats.files.cells import TableRows, check_size, fold, quoted, tidy, to_cells
 from streamer.formats.files.source import BLOCK, LONGEST_LINE, Input, Lines
 from streamer.formats.records.columns import flatten, lengths
 from streamer.formats.records.dumps import Dump, open_envelopes
@@ -114,7 +114,7 @@ def read_objects(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
         except (ValueError, RecursionError):
             rows, counts = flatten(parsed := list(map(_objects, payloads))), lengths(parsed)
         fields = dict.fromkeys(chain.from_iterable(rows))
-        names = names or list(fields)
+        check_size(len(rows), len(names := names or list(fields)))
         if not warned and (late := fields.keys() - names):
             warned, name = True, quoted(min(late))
             log.warning("%s: not using %s, which the first records lack.", source.shown, name)

@@ -34,9 +34,9 @@ class Steps:
         if self.forward >= ENOUGH and (np.diff(batch.times, prepend=self._newest) >= 0).all():
             self._passed, self.forward = [batch], self.forward + len(batch)
         else:
-            for each in [*self._passed, batch]:
-                self._search(each)
-            self._passed = []
+            while self._passed:
+                self._search(self._passed.pop())
+            self._search(batch)
         self._newest = batch.times.max(initial=self._newest)
 
     def _search(self, batch: Batch) -> None:

@@ -1,12 +1,10 @@
 """Turns the rows of a table into events."""
 
 import logging
-import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,11 +26,9 @@ LOOKAHEAD = 128 << 20  # bytes of rows that may wait for a later one to settle t
 log = logging.getLogger(__name__)
 
 
-def read_table(
-    parts: Iterable[TableRows], source: Input, truths: Sequence[str]
-) -> Iterator[Decoded]:
+def to_events(body: Iterable[TableRows], source: Input, truths: Sequence[str]) -> Iterator[Decoded]:
     reader, held, count, size = None, deque[tuple[TableRows, int]](), 0, 0
-    for rows in parts:
+    for rows in body:
         if not len(rows.lines):
             nothing = Batch([], np.zeros(0), np.zeros(0), origins=rows.lines)
             yield Decoded(nothing, rows.rejects, Counter())
@@ -107,7 +103,7 @@ class TableReader:
         sieve.require(plausible(times := self._times.parse(cells, rows.lines)), fault)
         return times
 
-    def _read_keys(self, rows: TableRows, sieve: Sieve) -> tuple[Any, Indices]:
+    def _read_keys(self, rows: TableRows, sieve: Sieve) -> tuple[np.ndarray, Indices]:
         """A matrix of keys with a column for each value column, and each row's place in it."""
         for column in self._suspects:
             texts, places = distinct(rows.columns[column.place])
@@ -139,7 +135,7 @@ class TableReader:
         if wide:
             names = [column.name or str(column.place + 1) for column in layout.values]
             tags = {"file": source.name} if source.among_others and not cells else tags
-        return series_keys(names, tags, sys.maxsize)
+        return series_keys(names, tags)
 
     def _read_numbers(self, rows: TableRows, columns: list[Column]) -> Floats:
         """Columns of one type are read together, since any of them may show the decimal mark."""

@@ -85,6 +85,8 @@ def _sized(stream: BufferedReader, limit: int) -> Iterator[bytes]:
     """Each record follows its length in four bytes, as `kcat -f '%R%s'` writes them."""
     while prefix := stream.read(4):
         size = int.from_bytes(prefix, signed=True)
+        if size < -1:
+            raise _wrong_length(size)
         if size >= 0:  # A tombstone has the length -1.
             yield _read(stream, size, limit)
 
@@ -96,9 +98,10 @@ def _protobuf(stream: BufferedReader, limit: int) -> Iterator[bytes]:
             raise _broken("protobuf")
         # A resource's tag and kcat's separator are both the byte 10. A second 10 is never a
         # resource's length, because ten bytes cannot hold a point, so the first was a separator.
-        if stream.peek(1)[:1] in (b"\n", b""):
-            continue
-        varint = stream.read(1)
+        while (varint := stream.read(1)) == b"\n":
+            pass
+        if not varint:
+            return
         while varint[-1] & 0x80 and len(varint) < 5 and (more := stream.read(1)):
             varint += more
         size = sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(varint))
@@ -106,10 +109,13 @@ def _protobuf(stream: BufferedReader, limit: int) -> Iterator[bytes]:
 
 
 def _read(stream: BufferedReader, size: int, limit: int) -> bytes:
+    """Read a record, but keep only its start if it is past the limit."""
     payload = stream.read(min(size, limit + 1))
-    size -= len(payload)
-    while size and (rest := stream.read(min(size, CHUNK))):
-        size -= len(rest)
+    left = size - len(payload)
+    while left and (rest := stream.read(min(left, CHUNK))):
+        left -= len(rest)
+    if left and size > limit:  # Counting this as one bad record would hide the loss of the rest.
+        raise _wrong_length(size)
     return payload
 
 
@@ -141,4 +147,12 @@ def _broken(encoding: str) -> StreamerError:
     return StreamerError(
         f"The {encoding} dump is damaged, or holds a record past the limits, so the next record "
         "cannot be found. Save the topic with each record's length: kcat -C -e -f '%R%s'."
+    )
+
+
+def _wrong_length(size: int) -> StreamerError:
+    return StreamerError(
+        f"The dump gives a record the length {size:,}, which cannot be right, so the next record "
+        "cannot be found. Save the topic again: kcat -C -e -f '%R%s'. "
+        "If this is a text file, pass its --encoding."
     )

@@ -1,6 +1,7 @@
 """Builds keys and labels from names and tags. Series recur, so the results are remembered."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -32,7 +33,7 @@ class Memo(dict[Any, Value], Generic[Value]):
         return value
 
 
-def series_keys(names: Sequence[str], labels: Labels, limit: int) -> list[str]:
+def series_keys(names: Sequence[str], labels: Labels, limit: int = sys.maxsize) -> list[str]:
     """The key `name{label="value"}` for each name. Raises Fault if any would be too long."""
     braces = _braces(labels)
     if max(map(len, names), default=0) + len(braces) > limit:
