@@ -13,7 +13,7 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings
 from streamer.detector.output import notices
-from streamer.detector.output.rejects import rejects_of
+from streamer.detector.output.unscored import rejects_of
 from streamer.detector.scoring.budget import judge_points
 from streamer.detector.scoring.pool import NONE_DESCRIBED
 from streamer.detector.scoring.ticks import close_buckets

@@ -5,7 +5,7 @@ import numpy as np
 from streamer.detector.engine import Round
 from streamer.detector.outcome import Outcome
 from streamer.detector.output import alerts, notices
-from streamer.detector.output.rejects import skips_of
+from streamer.detector.output.unscored import skips_of
 from streamer.detector.series.points import Note
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.features import as_dicts

@@ -6,7 +6,7 @@ record. A chunk's name includes the number of the dump that wrote it, so writing
 harms the one before.
 
 Start with `contents.py`, then `writing.py` and `reading.py`. Loading matches fields by name
-(`fields.py`), so a new field starts as zero and needs no more work. `migration.py` converts the
+(`layouts.py`), so a new field starts as zero and needs no more work. `migration.py` converts the
 state of older releases.
 """
 

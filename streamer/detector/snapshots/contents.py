@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from streamer.detector.snapshots.fields import Layout
+from streamer.detector.snapshots.layouts import Layout
 
 Small = Annotated[int, Meta(ge=0, lt=1 << 15)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 48)]

@@ -19,7 +19,7 @@ from streamer.detector.series.record import Series
 from streamer.detector.series.silence import OVERDUE
 from streamer.detector.snapshots import format1
 from streamer.detector.snapshots.contents import BlockEntry, Count, GroupEntry, Head, Small
-from streamer.detector.snapshots.fields import Layout, copy_arrays, copy_fields
+from streamer.detector.snapshots.layouts import Layout, copy_arrays, copy_fields
 from streamer.events import Indices, Records
 
 # A converter fills `rows` of a pool, which are all zeros. Entry `i` of each old array, and of the

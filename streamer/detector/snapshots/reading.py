@@ -13,7 +13,7 @@ from streamer.detector.detector import Detector
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.snapshots import migration
 from streamer.detector.snapshots.contents import Block, BlockEntry, GroupEntry, Head
-from streamer.detector.snapshots.fields import Layout, as_bytes, copy_arrays, copy_fields
+from streamer.detector.snapshots.layouts import Layout, as_bytes, copy_arrays, copy_fields
 from streamer.detector.snapshots.seal import VERSION, damaged, unseal
 from streamer.detector.snapshots.writing import describe
 from streamer.detector.table.groups import FREE, Group, Home, supplied_features

@@ -10,7 +10,7 @@ import numpy as np
 from streamer.detector.detector import Detector
 from streamer.detector.series.record import Series
 from streamer.detector.snapshots.contents import Block, BlockEntry, GroupEntry, Head
-from streamer.detector.snapshots.fields import Layout, as_bytes
+from streamer.detector.snapshots.layouts import Layout, as_bytes
 from streamer.detector.snapshots.seal import seal
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.groups import FREE, Group

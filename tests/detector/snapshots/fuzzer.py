@@ -1,4 +1,4 @@
-"""Damages snapshots at random: `python -m tests.detector.fuzzer SECONDS [FIRST_SEED]`.
+"""Damages snapshots at random: `python -m tests.detector.snapshots.fuzzer SECONDS [FIRST_SEED]`.
 
 Checksums catch damaged bytes, so most cases change the content and then seal it again, as a faulty
 writer would. `load` must refuse each with a `StreamerError`, or give a detector that works. The

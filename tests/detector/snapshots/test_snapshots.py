@@ -14,9 +14,9 @@ from streamer import Detector
 from streamer.config.settings import Settings
 from streamer.detector import snapshots
 from streamer.detector.scoring.pool import Pool
-from streamer.detector.snapshots.fields import Layout, copy_fields
+from streamer.detector.snapshots.layouts import Layout, copy_fields
 from streamer.errors import StreamerError
-from tests.detector import fuzzer
+from tests.detector.snapshots import fuzzer
 from tests.detector.streams import START, Store, batch, fleet, series
 
 KEYS = [f"k{index}" for index in range(300)]
