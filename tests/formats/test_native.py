@@ -5,7 +5,9 @@ import msgpack
 import numpy as np
 import pytest
 
+from streamer.config.settings import Settings
 from streamer.errors import StreamerError
+from streamer.formats.decoder import Decoder
 from streamer.formats.records.documents import MAX_EVENTS
 from streamer.formats.records.encodings import MAX_NESTING
 from tests.formats.producers import RECORD_TIME, T, decode, points, reasons, to_json
@@ -222,3 +224,12 @@ def test_a_wrapper_cannot_multiply_a_record_without_bound():
 def test_an_impossible_path_is_refused_at_the_start(settings):
     with pytest.raises(StreamerError):
         decode(**settings)
+
+
+def test_the_records_time_tells_the_two_equal_hours_of_autumn_apart():
+    first = 1792888200  # 02:30 in Paris on 2026-10-25, in summer time
+    stamps = ["2026-10-25 02:30"] * 3 + ["2026-10-25T02:30+02:00"]
+    payloads = [b'{"timestamp": "%s", "value": 1}' % stamp.encode() for stamp in stamps]
+    written = [1000 * (first + delay) for delay in (2, 3602, 86400, 3602)]
+    batch = Decoder(Settings(timezone="Europe/Paris")).decode(payloads, [b"k"] * 4, written).batch
+    assert (batch.times - first).tolist() == [0, 3600, 0, 0]

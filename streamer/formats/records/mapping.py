@@ -71,6 +71,8 @@ class Mapping:
         names = self._names(rows, poll, sieve)
         stamps = reduce(either, map(rows.at, self.paths.timestamp))
         times = to_seconds(stamps, self._zone, self.settings.timestamp_unit)
+        if self._zone.key != "UTC" and str in set(map(type, stamps)):
+            poll.unfold(times, stamps, rows.origins, self._zone)
         poll.check_times(times, stamps, sieve)
         maps = self._features(rows)
         features = read_features(maps, sieve, self._needed, text=self.paths.numeric_text)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from streamer.events import Floats, Indices
 from streamer.formats.records.columns import conforms, mask, numbers, take
 from streamer.formats.records.encodings import MAX_NESTING, too_deep
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
-from streamer.formats.records.times import plausible
+from streamer.formats.records.times import from_iso, plausible
 
 _SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]  # too short to break any limit
 
@@ -43,6 +44,20 @@ class Poll:
                 sieve.strike(index, Fault("too_deep", detail))
         origins = origins[sieve.kept]
         return take(payloads, origins), origins
+
+    def unfold(self, times: Floats, stamps: list[Any], origins: Indices, zone: tzinfo) -> None:
+        """Correct the local times that belong to the second of two equal hours in autumn.
+
+        They have been read as the first, so they seem to be older than their record by the hour or
+        half hour that the clocks went back. The record's time is used, and not the series' last
+        one, because a record must give the same events whatever came before it.
+        """
+        written = numbers(list(self.times_ms))[origins] / 1e3
+        for index in np.flatnonzero((written - times > 1200) & (written - times < 4200)).tolist():
+            if type(stamps[index]) is str:
+                second = from_iso(stamps[index], zone, fold=1)
+                if abs(written[index] - second) < 600:
+                    times[index] = second
 
     def check_times(self, times: Floats, stamps: list[Any], sieve: Sieve) -> None:
         """Give an event without a timestamp its record's time, and reject absurd times."""

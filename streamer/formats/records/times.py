@@ -36,13 +36,13 @@ def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:
     return np.where(per_second > 1e6, whole, epochs / per_second)
 
 
-def from_iso(text: str, zone: tzinfo) -> float:
-    """Read ISO 8601. The time is in `zone` unless it names its own."""
+def from_iso(text: str, zone: tzinfo, fold: int = 0) -> float:
+    """Read ISO 8601, in `zone` unless it names its own. `fold` picks one of two equal times."""
     try:
         moment = datetime.fromisoformat(text.strip().upper().replace(" UTC", "Z"))
     except ValueError:
         return math.nan
-    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone, fold=fold)).timestamp()
 
 
 def to_seconds(column: list[Any], zone: tzinfo, unit: str = "auto") -> Floats:
