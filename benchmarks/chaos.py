@@ -1,4 +1,4 @@
-"""Exactly once under faults, at length. This checks correctness and measures nothing."""
+"""Exactly once under faults, with the default model on three brokers. It measures no speed."""
 
 import argparse
 import contextlib
@@ -7,9 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.broker import Broker
+from tests.broker import Brokers
 from tests.bus.chaos import FAULTS, Chaos
 from tests.bus.site import Site
+
+REPLICATED = {"min.insync.replicas": 2, "transaction.state.log.min.isr": 2}
 
 
 def main() -> None:
@@ -29,10 +31,14 @@ def main() -> None:
     faults = FAULTS * rounds
     random.Random(arguments.seed).shuffle(faults)
     failed = False
-    with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
+    with tempfile.TemporaryDirectory() as folder, Brokers(folder, properties=REPLICATED) as brokers:
+        brokers.start()
+        nodes = list(brokers.nodes.values())
         for topic in [arguments.only] if arguments.only else ["keyed", "unkeyed"]:
-            with contextlib.closing(Site(broker.bootstrap, arguments.folder or folder)) as site:
-                chaos = Chaos(broker, site, topic == "keyed", arguments.seed, arguments.defect, say)
+            with contextlib.closing(Site(brokers.bootstrap, arguments.folder or folder)) as site:
+                chaos = Chaos(
+                    nodes, site, topic == "keyed", arguments.seed, arguments.defect, say, "auto"
+                )
                 differences = chaos.run(faults, events, series=50)
             say(f"{topic}, {len(faults)} faults: {differences or 'no differences'}")
             failed |= bool(differences)

@@ -12,7 +12,8 @@ from kafka import TopicPartition
 
 from streamer import Detector
 from streamer.bus.client import connection
-from streamer.bus.runtime import state
+from streamer.bus.client.positions import Position
+from streamer.bus.state import entries
 from streamer.config.fields import fields
 from streamer.config.input import InputSettings
 from streamer.detector import snapshots
@@ -80,13 +81,19 @@ def store(site, snapshots):
     """Give the group a checkpoint for each partition, as if it had run before."""
     topic, settings = site.settings.state_topic, site.settings
     site.create(topic, PARTITIONS + 1, {"cleanup.policy": "compact"})
+    site.create(settings.routed_topic, PARTITIONS)
+    starts = [Position(0, site.topic_id(name)) for name in (site.input, settings.routed_topic)]
     reading = {name: getattr(settings, name) for name in fields(InputSettings)}
     with contextlib.closing(connection.producer(settings)) as producer:
         for number, snapshot in enumerate(snapshots):
             for name, chunk in snapshot.chunks.items():
-                producer.send(topic, chunk, state.CHUNK + name.encode(), partition=number)
-            manifest = state.Manifest(site.input, 0, 0, False, 0, reading, snapshot.head)
-            producer.send(topic, state.seal(manifest), state.MANIFEST, partition=number).get(600)
+                producer.send(topic, chunk, entries.CHUNK + name.encode(), partition=number)
+            manifest = entries.Manifest(
+                site.input, *starts, False, entries.History(), reading, snapshot.head
+            )
+            producer.send(topic, entries.seal(manifest), entries.MANIFEST, partition=number).get(
+                600
+            )
 
 
 @contextlib.contextmanager

@@ -1,16 +1,17 @@
 """What `streamer run` would make of the topics and of their latest records."""
 
 from collections import Counter
-from typing import Any
 
 from rich.text import Text
 
-from streamer.bus.client import connection
-from streamer.bus.client.topics import prepare
+from streamer.bus.client.cluster import Cluster
+from streamer.bus.client.records import KafkaRecord
 from streamer.bus.commands.sample import sample
-from streamer.bus.runtime.intake import keyed_by_series
+from streamer.bus.runtime.decoding import keyed_by_series
+from streamer.bus.topics import audit
+from streamer.bus.topics.preparation import prepare
 from streamer.config.detector import SeriesSettings
-from streamer.config.settings import Settings
+from streamer.config.settings import RunSettings
 from streamer.detector import Detector
 from streamer.detector.output.alerts import timestamps
 from streamer.detector.series.patterns import Patterns, is_named_as_counter
@@ -28,25 +29,19 @@ def say(verdict: str, text: str) -> None:
     OUTPUT.print(Text.assemble((f"{verdict:6}", STYLES[verdict]), plain(text)), soft_wrap=True)
 
 
-def check_kafka(settings: Settings) -> None:
-    """Raises StreamerError at the first fault that would keep the service from its work."""
-    with connection.admin(settings) as admin:
+def check_kafka(settings: RunSettings) -> None:
+    """Raises StreamerError at the first step that would keep the service from its work."""
+    with Cluster(settings) as cluster:
         say("ok", f"Connected to {settings.bootstrap_servers} by {settings.security_protocol}.")
-        partitions = connection.partition_count(admin, settings.input_topic, "input_topic")
-        offsets, records = sample(settings, partitions, RECORDS)
+        partitions = cluster.require(settings.input_topic, "input_topic").partitions
+        _refuse(audit.broker_faults(cluster, settings))
+        _refuse(audit.missing_rights(cluster, settings))
+        _refuse(audit.transaction_faults(settings))
+        say("ok", "Transactions work, and no right is known to be missing.")
+        offsets, records = sample(cluster, settings, partitions, RECORDS)
         size = f"{counted(partitions, 'partition')} and {counted(offsets, 'offset')}"
         say("ok", f"The topic {settings.input_topic} has {size}.")
-        own = {
-            settings.alerts_topic,
-            settings.state_topic,
-            settings.routed_topic,
-            settings.dead_letters,
-        }
-        if absent := own - set(admin.list_topics()):
-            say("note", f"The service will create {', '.join(sorted(absent))}.")
-        else:
-            prepare(admin, settings)  # with nothing to create, it only checks
-            say("ok", f"The service's own topics are fit for use: {', '.join(sorted(own))}.")
+        _check_topics(cluster, settings)
     if settings.workers > partitions:
         say("warn", f"Of {settings.workers} workers, only {partitions} would get a partition.")
     if records:
@@ -55,7 +50,32 @@ def check_kafka(settings: Settings) -> None:
         say("warn", "There is no record to try.")
 
 
-def _check_records(settings: Settings, records: list[Any], partitions: int) -> None:
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        raise StreamerError(" ".join(faults))
+
+
+def _check_topics(cluster: Cluster, settings: RunSettings) -> None:
+    alerts = settings.alerts_topic
+    own = {alerts, settings.state_topic, settings.routed_topic, settings.dead_letters}
+    found = prepare(cluster, settings, create=False).found.keys()
+    if absent := own - found:
+        say("note", f"The service will create {', '.join(sorted(absent))}.")
+    if present := own & found:
+        say("ok", f"These topics are fit for use: {', '.join(sorted(present))}.")
+    configs = cluster.topic_configs(alerts) if alerts in found else {}
+    # An alert holds its key twice, and its labels. Its other fields take under 1,000 bytes.
+    needed = 3 * settings.max_key_length + 1000
+    if int(configs.get("max.message.bytes", needed)) < needed:
+        raise StreamerError(
+            f"The topic {alerts!r} would refuse the alerts of a series with a long key. "
+            f"Raise its max.message.bytes to {needed:,} or more, or lower max_key_length."
+        )
+    if "compact" in configs.get("cleanup.policy", ""):
+        say("warn", f"The topic {alerts} is compacted, so a slow reader will miss alerts.")
+
+
+def _check_records(settings: RunSettings, records: list[KafkaRecord], partitions: int) -> None:
     payloads, keys = [record.value for record in records], [record.key for record in records]
     times = [record.timestamp for record in records]
     batch, unread, skipped = Decoder(settings).decode(payloads, keys, times)
@@ -79,7 +99,7 @@ def _check_records(settings: Settings, records: list[Any], partitions: int) -> N
         raise StreamerError(f"Most events would be rejected. {cure or rejects[0].detail}")
 
 
-def _show_series(settings: Settings, batch: Batch) -> None:
+def _show_series(settings: RunSettings, batch: Batch) -> None:
     rules = settings.resolved_rules()
     patterns = Patterns([rule.patterns for rule in rules])
     latest = sorted({key: index for index, key in enumerate(batch.keys)}.items())

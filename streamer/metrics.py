@@ -1,8 +1,10 @@
 """What one worker measures. Every Prometheus name is here; `streamer.monitor` serves them."""
 
+import collections
+import contextlib
 import math
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:  # the forwarder has no use for numba
 
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 P_VALUES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+DISRUPTIONS = "retention", "truncation", "topic_recreated", "state_lost", "offsets_lost"
 # Gauges of a partition, by the attribute of its detector's census that each one shows.
 CENSUS = {
     "open_incidents": "Incidents that are open.",
@@ -39,23 +42,24 @@ class Status(NamedTuple):
     families: list[Metric]
     beat: float  # when it last made progress, on the machine's monotonic clock
     ready: bool
+    failing: bool = False  # True if it keeps failing although Kafka answers
 
 
 class Vitals:
     """What any long-running process reports."""
 
     def __init__(self) -> None:
-        self.ready = False
+        self.ready = self.failing = False
         self._beat = time.monotonic()
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
 
     def beat(self) -> None:
-        """Work is going on. Waiting for a broker counts: a restart would not bring it back."""
+        """Note that work is going on. Waiting for Kafka counts, since a restart would not help."""
         self._beat = time.monotonic()
 
     def status(self) -> Status:
-        return Status(list(self._registry.collect()), self._beat, self.ready)
+        return Status(list(self._registry.collect()), self._beat, self.ready, self.failing)
 
 
 class ForwardMetrics(Vitals):
@@ -85,8 +89,13 @@ class Metrics(Vitals):
 
         self.records = Counter("records", "Input records read.", **ours)
         self.gaps = Counter("lost_records", "Offsets deleted before they were read.", **ours)
+        self._relearned = Counter("relearned_records", "Offsets learned a second time.", **ours)
+        self._disruptions = Counter(
+            "disruptions", "Times that Kafka had lost something of a partition.", ["cause"], **ours
+        )
         self.recoveries = Counter("recoveries", "Restarts from committed state.", **ours)
         self.state_bytes = Counter("state_bytes", "Bytes written to the state topic.", **ours)
+        self.memory_limited = Gauge("memory_limited", "Partitions held back by max_memory.", **ours)
         self.batch_seconds = Histogram(
             "batch_seconds", "Time to decode and score a batch.", buckets=SECONDS, **ours
         )
@@ -102,25 +111,48 @@ class Metrics(Vitals):
         self._rejects = Counter("rejects", "Inputs that were refused.", ["reason"], **ours)
         self._skips = Counter("skips", "Points passed over on purpose.", ["reason"], **ours)
         self._lag = Gauge("lag", "Offsets yet to be read.", ["topic", "partition"], **ours)
+        self._memory = Gauge("series_bytes", "Memory that series hold.", ["partition"], **ours)
         self._restore = Gauge(
             "restore_progress", "The share of a restore that is done.", ["partition"], **ours
         )
         # Prometheus sees no rise in a counter that first appears at 1.
         for kind, severity in product(("event", "resolved", "silence"), ("notice", "page")):
             self._alerts.labels(kind, severity)
+        for cause in DISRUPTIONS:
+            self._disruptions.labels(cause)
 
-    def observe(self, outcome: "Outcome") -> None:
-        """Count a detector's `Outcome`, with its rejects and skips."""
+    def tally(self, outcome: "Outcome") -> Callable[[], None]:
+        """Sum up a detector's `Outcome`. The result adds it to the metrics, once it is committed.
+
+        Only the sums are kept until then, since the outcome itself can be large.
+        """
         scores = outcome.scores
         scored = ~np.isnan(scores["p_value"])
-        self._events.inc(len(scores) - int(scores["rejected"].sum()))
-        self._flags.inc(int(scores["flagged"].sum()))
-        self._incidents.inc(int(scores["opens"].sum()))
-        self._expected.inc(float(scores["threshold"][scored].sum()))
-        self._p_values.add(scores["p_value"][scored])
-        for alert in outcome.alerts:
-            self._alerts.labels(alert.kind, alert.severity or "none").inc()
-        self.unscored(outcome.rejects, outcome.skipped)
+        rises = [
+            (self._events, len(scores) - int(scores["rejected"].sum())),
+            (self._flags, int(scores["flagged"].sum())),
+            (self._incidents, int(scores["opens"].sum())),
+            (self._expected, float(scores["threshold"][scored].sum())),
+        ]
+        p_values = _PValues.of(scores["p_value"][scored])
+        alerts = collections.Counter((a.kind, a.severity or "none") for a in outcome.alerts)
+        rejects, skipped = outcome.rejects, outcome.skipped
+
+        def add() -> None:
+            for counter, rise in rises:
+                counter.inc(rise)
+            self._p_values.add(p_values)
+            for labels, count in alerts.items():
+                self._alerts.labels(*labels).inc(count)
+            self.unscored(rejects, skipped)
+
+        return add
+
+    def disrupted(self, cause: str, *, lost: int = 0, relearned: int = 0) -> None:
+        """Count one of `DISRUPTIONS`, with the offsets that it has cost."""
+        self._disruptions.labels(cause).inc()
+        self.gaps.inc(lost)
+        self._relearned.inc(relearned)
 
     def unscored(self, rejects: Iterable[Reject], skipped: Mapping[str, int]) -> None:
         for reject in rejects:
@@ -131,7 +163,7 @@ class Metrics(Vitals):
     def lag(self, topic: str, partition: int, offsets: int | None) -> None:
         """None says that the partition is no longer this worker's."""
         if offsets is None:
-            self._lag.remove(topic, partition)
+            _remove(self._lag, topic, partition)
         else:
             self._lag.labels(topic, partition).set(offsets)
 
@@ -139,21 +171,30 @@ class Metrics(Vitals):
         self._restore.labels(partition).set(share)
 
     def survey(self, partition: int, detector: "Detector") -> None:
-        """Take a detector's census and watched series: once restored, then every second or so."""
+        """Take a detector's census and its watched series. Call this every second or so."""
         census, surveys = detector.census(), self._partitions.surveys
-        if partition in surveys:  # those before the first survey were another run's
+        if partition in surveys:  # evictions before the first survey were counted by another run
             self._evictions.inc(max(census.evicted - surveys[partition][0].evicted, 0))
+        self._memory.labels(partition).set(detector.memory())
         surveys[partition] = census, detector.watched()
 
     def release(self, partition: int) -> None:
         """The partition's state has gone to another worker."""
         self._partitions.surveys.pop(partition, None)
-        self._restore.remove(partition)
+        _remove(self._restore, partition)
+        _remove(self._memory, partition)
+
+
+def _remove(gauge: Gauge, *labels: object) -> None:
+    with contextlib.suppress(KeyError):  # which prometheus-client 0.21 raises if it is absent
+        gauge.remove(*labels)
 
 
 def health_families(healthy: bool, ready: bool) -> list[Metric]:
     return [
-        GaugeMetricFamily("streamer_healthy", "1 unless the worker is stuck or dead.", healthy),
+        GaugeMetricFamily(
+            "streamer_healthy", "1 unless the worker is dead, stuck or failing.", healthy
+        ),
         GaugeMetricFamily("streamer_ready", "1 if the worker is ready.", ready),
     ]
 
@@ -164,10 +205,18 @@ class _PValues:
     def __init__(self) -> None:
         self.counts, self.sum = np.zeros(len(P_VALUES) + 1, np.int64), 0.0
 
-    def add(self, p_values: Floats) -> None:
-        buckets = np.searchsorted(P_VALUES, p_values)
-        self.counts = self.counts + np.bincount(buckets, minlength=len(self.counts))
-        self.sum += float(p_values.sum())
+    @classmethod
+    def of(cls, p_values: Floats) -> "_PValues":
+        histogram = cls()
+        histogram.counts += np.bincount(
+            np.searchsorted(P_VALUES, p_values), minlength=len(P_VALUES) + 1
+        )
+        histogram.sum = float(p_values.sum())
+        return histogram
+
+    def add(self, other: "_PValues") -> None:
+        # A new array, since another thread may be reading the old one.
+        self.counts, self.sum = self.counts + other.counts, self.sum + other.sum
 
     def collect(self) -> Iterator[Metric]:
         bounds = [*map(str, P_VALUES), "+Inf"]

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Self
 from wsgiref.simple_server import WSGIRequestHandler
 
-from prometheus_client import disable_created_metrics, make_wsgi_app
+from prometheus_client import make_wsgi_app
 from prometheus_client.core import Metric
 from prometheus_client.exposition import ThreadingWSGIServer
 
@@ -22,8 +22,6 @@ from streamer.metrics import Status, Vitals, health_families
 
 log = logging.getLogger(__name__)
 SHARE_SECONDS = 0.5
-
-disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Monitor:
@@ -84,6 +82,7 @@ class Monitor:
                 merged[family.name].samples += [
                     sample._replace(labels=sample.labels | {"worker": str(worker)})
                     for sample in family.samples
+                    if not sample.name.endswith("_created")  # which would double every counter
                 ]
         return iter(merged.values())
 
@@ -91,7 +90,7 @@ class Monitor:
         return {worker: status() for worker, status in self._workers.copy().items()}
 
     def _healthy(self, status: Status) -> bool:
-        return time.monotonic() - status.beat < self._stuck_after
+        return not status.failing and time.monotonic() - status.beat < self._stuck_after
 
     def _ready(self, status: Status) -> bool:
         return status.ready and self._healthy(status)
@@ -101,7 +100,7 @@ class Monitor:
         if path == "/metrics":
             return self._metrics(request, respond)  # type: ignore[no-any-return]
         if path == "/healthz":
-            code, text = self._probe(self._healthy, "stuck or dead")
+            code, text = self._probe(self._healthy, "dead, stuck or failing to commit")
         elif path == "/readyz":
             code, text = self._probe(self._ready, "not ready")
         else:

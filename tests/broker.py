@@ -1,4 +1,4 @@
-"""Apache Kafka as one KRaft node on loopback. `python -m tests.broker` runs one for a developer."""
+"""Apache Kafka on loopback, as one node or several. `python -m tests.broker` runs one node."""
 
 import argparse
 import base64
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -63,6 +64,11 @@ SINGLE_NODE = {
     "num.network.threads": 2,
     "num.io.threads": 4,
 }
+REPLICATION = (
+    "default.replication.factor",
+    "offsets.topic.replication.factor",
+    "transaction.state.log.replication.factor",
+)
 
 
 def free_port():
@@ -83,21 +89,24 @@ def libraries():
     return cached
 
 
-def java(main, *arguments, flags=QUICK_START):
+def java(main, *arguments, flags=QUICK_START, plugins=()):
     """The command that runs one of Kafka's classes."""
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    return ["java", "-Xmx1g", *flags, quiet, "-cp", f"{libraries()}/*", main, *map(str, arguments)]
+    path = ":".join([f"{libraries()}/*", *map(str, plugins)])
+    return ["java", "-Xmx1g", *flags, quiet, "-cp", path, main, *map(str, arguments)]
 
 
 class Broker:
     """A broker that keeps its data in `folder`, and its ports across restarts.
 
     `listeners` maps the names of further listeners to their security protocols, and `properties`
-    adds to its configuration. For a benchmark, `flags=()` gives the JVM its usual settings.
+    adds to its configuration. For a benchmark, `flags=()` gives the JVM its usual settings. It
+    also loads the Java classes that are in its folder.
     """
 
     def __init__(self, folder, *, port=None, listeners=None, properties=None, flags=QUICK_START):
         self.folder, self.flags, self.process = Path(folder), flags, None
+        self.cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT"} | (listeners or {})
         self.ports = {name: free_port() for name in protocols}
         self.ports["PLAINTEXT"] = port or self.ports["PLAINTEXT"]
@@ -120,10 +129,10 @@ class Broker:
         with log.open("ab") as output:
             streams = {"stdout": output, "stderr": output}
             if not (self.folder / "data").exists():
-                cluster = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
-                command = java("kafka.tools.StorageTool", "format", "-t", cluster, "-c", config)
+                options = "format", "-t", self.cluster_id, "-c", config
+                command = java("kafka.tools.StorageTool", *options, plugins=[self.folder])
                 subprocess.run(command, check=True, **streams)
-            command = java("kafka.Kafka", config, flags=self.flags)
+            command = java("kafka.Kafka", config, flags=self.flags, plugins=[self.folder])
             self.process = subprocess.Popen(command, **streams)
         deadline = time.monotonic() + 180
         while not self._listening():
@@ -151,6 +160,35 @@ class Broker:
 
     def __exit__(self, *_):
         self.stop(kill=True)
+
+
+class Brokers:
+    """Three brokers that replicate every topic. The first `voters` of them are controllers too."""
+
+    def __init__(self, folder, *, voters=3, properties=None):
+        replicated = dict.fromkeys(REPLICATION, 3) | (properties or {})
+        self.nodes = {n: Broker(Path(folder, str(n)), properties=replicated) for n in (1, 2, 3)}
+        quorum = [f"{n}@{self.nodes[n].address('CONTROLLER')}" for n in range(1, voters + 1)]
+        for number, node in self.nodes.items():
+            node.cluster_id = self.nodes[1].cluster_id
+            node.properties |= {"node.id": number, "controller.quorum.voters": ",".join(quorum)}
+            if number > voters:
+                listener = f"PLAINTEXT://{node.bootstrap}"
+                node.properties |= {"process.roles": "broker", "listeners": listener}
+        self.bootstrap = ",".join(node.bootstrap for node in self.nodes.values())
+
+    def start(self, *numbers):
+        """Together, since controllers wait for each other."""
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(Broker.start, [self.nodes[n] for n in numbers or self.nodes]))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for node in self.nodes.values():
+            if node.process:
+                node.stop(kill=True)
 
 
 def main():

@@ -59,4 +59,23 @@ groups:
         expr: sum by (job) (increase(streamer_lost_records_total[1h])) > 0
         labels: {severity: notice}
         annotations:
-          summary: Kafka deleted records before they were read. Lengthen the input's retention.
+          summary: Kafka has lost records that were still needed. The service's log says why.
+
+      # The count rises as a worker starts, so the first scrape may already show it.
+      - alert: StreamerLostState
+        expr: |
+          sum by (job) (increase(streamer_disruptions_total{cause="state_lost"}[1h])) > 0
+          or sum by (job) (
+            streamer_disruptions_total{cause="state_lost"} > 0
+            and on (job, instance, worker) time() - process_start_time_seconds < 3600
+          )
+        labels: {severity: notice}
+        annotations:
+          summary: The state topic was lost. The series know only what the input still held.
+
+      - alert: StreamerOutOfMemory
+        expr: sum by (job) (streamer_memory_limited) > 0
+        for: 10m
+        labels: {severity: notice}
+        annotations:
+          summary: Series do not fit in max_memory. Add workers, or raise it.

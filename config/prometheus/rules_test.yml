@@ -119,4 +119,26 @@ tests:
         exp_alerts:
           - exp_labels: {severity: notice, job: streamer}
             exp_annotations:
-              summary: Kafka deleted records before they were read. Lengthen the input's retention.
+              summary: Kafka has lost records that were still needed. The service's log says why.
+
+  - name: lost state, and too little memory
+    interval: 1m
+    input_series:
+      - {series: 'streamer_disruptions_total{job="streamer", cause="state_lost"}', values: 4x130}
+      - {series: 'process_start_time_seconds{job="streamer"}', values: 0x130}
+      - {series: 'streamer_memory_limited{job="streamer"}', values: 0x5 2x30}
+    alert_rule_test:
+      - alertname: StreamerLostState
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: notice, job: streamer}
+            exp_annotations:
+              summary: The state topic was lost. The series know only what the input still held.
+      - {alertname: StreamerLostState, eval_time: 2h}
+      - {alertname: StreamerOutOfMemory, eval_time: 10m}
+      - alertname: StreamerOutOfMemory
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: notice, job: streamer}
+            exp_annotations:
+              summary: Series do not fit in max_memory. Add workers, or raise it.

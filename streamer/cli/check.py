@@ -19,5 +19,5 @@ def main(arguments: argparse.Namespace) -> None:
     settings = load(Settings, arguments)
     say("ok", "The settings are valid.")
     if not arguments.offline:
-        with explained():
+        with explained(settings):
             check_kafka(settings)

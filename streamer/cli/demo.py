@@ -63,9 +63,11 @@ def main(arguments: argparse.Namespace) -> None:
 
 
 def _send(settings: KafkaSettings, seed: int, live: bool) -> None:
+    from streamer.bus.client.connection import route_client_log
     from streamer.bus.commands.feed import feed
     from streamer.demo import stream
 
+    route_client_log(settings)
     if live:
         log.info("Sending to %s every %d s, until stopped.", settings.input_topic, stream.LIVE_STEP)
         feed(settings, (poll.messages for poll in stream.live(seed)))

@@ -24,8 +24,10 @@ def main(arguments: argparse.Namespace) -> None:
     except UnicodeError:
         raise StreamerError("A key is not UTF-8. Copy it from one of its alerts.") from None
 
+    from streamer.bus.client.connection import route_client_log
     from streamer.bus.commands.forget import forget
 
+    route_client_log(settings)
     if not forget(settings, arguments.keys, arguments.wait):
         raise StreamerError(
             f"No worker of the group {settings.group!r} has confirmed yet. The request stays in "

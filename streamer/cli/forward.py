@@ -20,13 +20,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> None:
     from streamer.bus.client.connection import explained
-    from streamer.forward.service import forward
+    from streamer.forward.forwarder import forward
     from streamer.metrics import ForwardMetrics
     from streamer.monitor import Monitor
 
     settings = load(ForwarderSettings, arguments)
     stop, metrics = threading.Event(), ForwardMetrics()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    with Monitor(settings, "forward_metrics_port") as monitor, explained():
+    with Monitor(settings, "forward_metrics_port") as monitor, explained(settings):
         monitor.watch(metrics)
         forward(settings, metrics, stop)

@@ -9,7 +9,7 @@ from streamer.config.input import InputSettings
 from streamer.config.monitoring import MonitoringSettings
 from streamer.config.output import OutputSettings
 from streamer.config.service import ServiceSettings
-from streamer.config.settings import Settings
+from streamer.config.settings import RunSettings
 from streamer.config.sources import add_flags, load
 
 
@@ -22,15 +22,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> None:
-    settings = load(Settings, arguments)
+    settings = load(RunSettings, arguments)
     # Until work begins there is nothing to save, and compiling cannot be interrupted otherwise.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
+    from streamer.bus.client.connection import route_client_log
     from streamer.bus.runtime.service import check, serve, stop_signal, warm_up
-    from streamer.bus.runtime.workers import supervise
+    from streamer.bus.runtime.supervisor import supervise
     from streamer.metrics import Metrics
     from streamer.monitor import Monitor
 
+    route_client_log(settings)
     check(settings)
     with Monitor(settings) as monitor:
         monitor.watch(metrics := Metrics())  # healthy while it compiles

@@ -49,7 +49,7 @@ def main(arguments: argparse.Namespace) -> None:
 
     settings, printer = load(KafkaSettings, arguments), AlertPrinter()
     series = Patterns([[arguments.series]])
-    with explained(), Follower(settings, arguments.since) as follower:
+    with explained(settings), Follower(settings, arguments.since) as follower:
         if arguments.follow:
             ERRORS.print(f"Following {settings.alerts_topic}. Ctrl-C stops.", style="dim")
         while arguments.follow or not follower.caught_up:

@@ -9,11 +9,16 @@ from streamer.config.fields import setting
 from streamer.config.kafka import NAME, KafkaSettings
 from streamer.errors import StreamerError
 
+WORKING_MEGABYTES = 700  # of `max_memory`, for the program itself and for the work of one round
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceSettings(KafkaSettings):
     workers: Annotated[int, Meta(ge=1, le=256)] = setting(
         1, "Worker processes on this machine. Each can keep one core and one partition busy."
+    )
+    max_memory: Annotated[int, Meta(ge=WORKING_MEGABYTES + 50)] = setting(
+        4000, "Megabytes that one worker may use, however many partitions it owns."
     )
     dead_letter_topic: str | None = setting(
         None, "The topic for records that cannot be scored. Default: <group>.dead-letters."

@@ -33,7 +33,7 @@ class Pipeline:
 
     def publish(self, outcome: Outcome) -> list[Alert]:
         """The alerts, as a consumer would read them."""
-        self.metrics.observe(outcome)
+        self.metrics.tally(outcome)()
         self.metrics.survey(0, self._detector)
         self.metrics.beat()
         return [read_alert(self._encode(alert)) for alert in outcome.alerts]

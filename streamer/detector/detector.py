@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
@@ -164,6 +165,11 @@ class Detector:
         """
         return int(self.table.fleet["memory"][0])
 
+    @property
+    def memory_limit(self) -> int:
+        """What `limit_memory` last set. Without a limit, it is more than any machine has."""
+        return int(self.table.fleet["memory_limit"][0])
+
     def limit_memory(self, limit: int | None) -> Outcome:
         """Keep `memory()` within this many bytes from here on. None lifts the limit.
 
@@ -218,6 +224,10 @@ class Detector:
     def keys(self) -> list[str]:
         """The keys of the series that are held, oldest first."""
         return list(self.table.keys[self.table.live()])
+
+    def unknown(self, keys: Iterable[str]) -> Iterable[str]:
+        """Those of the keys that have no series, each once."""
+        return dict.fromkeys(filterfalse(self.table.slots.__contains__, keys))
 
     def points(self, key: Any) -> Window | None:
         """What a series has learned, or None for an unknown key."""

@@ -1,1 +1,5 @@
-"""Keeping Alertmanager in step with the incidents on the alerts topic."""
+"""Keeps Alertmanager in step with the incidents on the alerts topic.
+
+Start with the loop in `forwarder.py`. It gives each alert to `firing.py`, which works out what
+should be firing, and `alertmanager.py` then sends the difference to each Alertmanager.
+"""

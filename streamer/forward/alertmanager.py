@@ -14,7 +14,7 @@ from streamer.errors import StreamerError
 from streamer.forward.firing import Firing, Labels, rfc3339
 
 log = logging.getLogger(__name__)
-SKEW = 5  # seconds by which an end is dated back, as one in its future is passed over
+SKEW = 5  # seconds by which an end is dated back, in case Alertmanager's clock is behind ours
 LEASE = 10  # intervals after which an alert lapses, should the forwarder die
 PER_REQUEST = 1000
 
@@ -25,10 +25,10 @@ class Alertmanager:
         self.in_step = False
         self._fault = ""
         self._sent: dict[Labels, Firing] | None = None
-        self._headers()  # a wrong secret stops the start
+        self._headers()  # so that a wrong secret is refused at the start
 
     def sync(self, firing: dict[Labels, Firing], *, repeat: bool) -> None:
-        """Send what began or ended. With `repeat`, send all: it may have restarted empty."""
+        """Send what has begun or ended. With `repeat`, send all, in case it has restarted."""
         try:
             self._send(firing, repeat or not self.in_step)
         except StreamerError as error:
@@ -55,10 +55,10 @@ class Alertmanager:
             self._request("POST", body=json.dumps(alerts[start : start + PER_REQUEST]))
         self._sent = firing
         if repeat and not alerts:
-            self._left_firing(now)  # learn that it is down before there is a page to send
+            self._left_firing(now)  # to find out that it is down before there is a page to send
 
     def _left_firing(self, now: float) -> dict[Labels, Firing]:
-        """By an earlier run. These may have been resolved since."""
+        """The alerts that an earlier run left firing. They may have been resolved since."""
         answer = self._request("GET", "?" + urlencode({"filter": f'source="{self._source}"'}))
         return {
             frozenset(alert["labels"].items()): Firing(now, alert["annotations"])

@@ -20,20 +20,20 @@ class Firing(NamedTuple):
 
 @dataclass(slots=True)
 class Incident:
-    first: Alert  # its labels stay, or Alertmanager would see a new alert
+    first: Alert  # whose labels are kept, since other labels would make it a new alert
     latest: Alert
     since: float
     until: float = 0.0
     pages: bool = False
-    live: bool = False  # published soon after the event, unlike scored history
+    live: bool = False  # True if it was published soon after its event, and so is no history
 
 
 class Incidents:
     def __init__(self, settings: ForwardSettings, source: str) -> None:
-        self.changed = False  # whether an alert began or ended since `firing` was called
+        self.changed = False  # True if an alert has begun or ended since `firing` was called
         self._settings, self._source = settings, source
         self._open: dict[str, Incident] = {}
-        self._held: dict[str, Incident] = {}  # by series, which has one current level
+        self._held: dict[str, Incident] = {}  # rebaselined ones, at most one for each series
 
     def add(self, alert: Alert, published: float) -> None:
         resolves, pages = alert.kind == "resolved", alert.severity == "page"
@@ -95,7 +95,7 @@ class Incidents:
         }
         for name, value in sorted((first.labels or {}).items()):
             name = re.sub(r"[^a-zA-Z0-9_]|^(?=\d)|^$", "_", name)
-            while name in labels:  # as Prometheus does, so that a series cannot route itself
+            while name in labels:  # so that a series' own label cannot change where it is routed
                 name = f"exported_{name}"
             labels[name] = value
         return frozenset((name, value) for name, value in labels.items() if value)
@@ -109,7 +109,7 @@ def _seconds(timestamp: str) -> float:
     try:
         return max(datetime.fromisoformat(timestamp).timestamp(), 0)
     except ValueError:
-        return 0  # history, then
+        return 0  # which makes it count as history
 
 
 def _annotations(incident: Incident) -> dict[str, str]:

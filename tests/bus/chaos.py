@@ -25,6 +25,8 @@ FAULTS = [
     "join",
     "leave",
     "broker",
+    "leaders",
+    "coordinator",
 ]
 # Timers touch only `brief` and `burst`, which never finish warming up and so spend no budget.
 CONFIG = """
@@ -50,8 +52,17 @@ TIMED = ("brief", "burst")
 class Chaos:
     """Feeds a stream for as long as the faults last, so that each one strikes work in progress."""
 
-    def __init__(self, broker, site, keyed, seed, defect="none", say=lambda text: None):
-        self.broker, self.site, self.keyed, self.defect, self.say = broker, site, keyed, defect, say
+    def __init__(
+        self, brokers, site, keyed, seed, defect="none", say=lambda text: None, model="normal"
+    ):
+        self.brokers, self.site, self.keyed, self.defect, self.say = (
+            brokers,
+            site,
+            keyed,
+            defect,
+            say,
+        )
+        self.options = {"route_lateness": 1, "model": model}
         self.random, self.workers, self.stack = random.Random(seed), [], contextlib.ExitStack()
         self.config = site.folder / "chaos.toml"
         self.config.write_text(CONFIG)
@@ -78,8 +89,9 @@ class Chaos:
             disturbed = self.settle(self.site)
         folder, topic = self.site.folder, self.site.input
         calm = Site(self.site.bootstrap, folder, input_topic=topic)
-        with contextlib.closing(calm), calm.process("--config", self.config, route_lateness=1):
+        with contextlib.closing(calm), calm.process("--config", self.config, **self.options):
             undisturbed = self.settle(calm)
+        self.say(f"The workers logged {self.site.log.read_text().count('Resuming')} failures")
         self.say(f"{self.events:,} events gave {disturbed.count:,} alerts, {disturbed.severities}")
         return disturbed.differences(undisturbed, ordered=self.keyed)
 
@@ -101,7 +113,7 @@ class Chaos:
 
     def settle(self, site):
         """Wait for the alerts, the timers' among them."""
-        eventually(lambda: site.settings.routed_topic in site.admin.list_topics(), 300)
+        eventually(lambda: site.cluster.topics([site.settings.routed_topic]), 300)
         site.drain(600)
         tally = Tally()
 
@@ -115,7 +127,7 @@ class Chaos:
 
     def join(self):
         rigged = sys.executable, "-m", "tests.bus.faulty", self.site.folder, self.defect
-        process = self.site.process("--config", self.config, program=rigged, route_lateness=1)
+        process = self.site.process("--config", self.config, program=rigged, **self.options)
         self.workers.append(self.stack.enter_context(process))
         if len(self.workers) > 3:
             self.leave()
@@ -150,8 +162,25 @@ class Chaos:
         # A worker that finds no broker as it starts gives up, and rightly.
         eventually(lambda: all(get(f"{worker.url}/healthz")[0] for worker in self.workers), 300)
         with self.sending:
-            self.broker.restart(kill=self.random.random() < 0.5)
+            self.random.choice(self.brokers).restart(kill=self.random.random() < 0.5)
             self.site.reconnect()
+
+    def leaders(self):
+        """Of the input and of every topic that the workers write. It needs three brokers."""
+        settings = self.site.settings
+        for topic in (
+            self.site.input,
+            settings.alerts_topic,
+            settings.state_topic,
+            settings.routed_topic,
+        ):
+            self.site.move_leaders(topic)
+
+    def coordinator(self):
+        """Of the group and of its transactions. A crash then makes a worker ask who is left."""
+        for topic in ("__consumer_offsets", "__transaction_state"):
+            self.site.move_leaders(topic)
+        self.kill("written")
 
     def strike(self, action, step):
         if step == "restore":  # only a newcomer is sure to restore
@@ -163,7 +192,7 @@ class Chaos:
         return victim
 
     def members(self):
-        described = self.site.admin.describe_groups([self.site.group])[self.site.group]
+        described = self.site.cluster.group(self.site.group)
         return {member["member_id"] for member in described["members"]}
 
     def replenish(self):

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from kafka import KafkaProducer
 
-from streamer.bus.runtime import recovery, state
+from streamer.bus.client.reader import PartitionReader
+from streamer.bus.state import entries
+from streamer.bus.state.checkpointer import Checkpointer
 from streamer.cli import main
 from streamer.detector import snapshots
 
@@ -42,7 +44,7 @@ def rig(order, defect):
         if topic.endswith(".out") and not alerts:
             alerts = True
             strike("scored")
-        if key == state.MANIFEST:  # its chunks are in the log by then
+        if key == entries.MANIFEST:  # its chunks are in the log by then
             strike("checkpoint", producer.flush)
         return send(producer, topic, value, key, *rest)
 
@@ -67,9 +69,9 @@ def rig(order, defect):
     KafkaProducer.commit_transaction = rigged_commit
     snapshots.load = rigged_load
     if defect == "no-checkpoints":
-        recovery.Scorer.due = False
+        Checkpointer.due = False
     if defect == "no-replay":
-        recovery.Reader.span = only_state(recovery.Reader.span)
+        PartitionReader.span = only_state(PartitionReader.span)
 
 
 def only_state(span):

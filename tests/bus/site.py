@@ -7,16 +7,18 @@ import threading
 import uuid
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from kafka import TopicPartition
-from kafka.admin import OffsetSpec
+from kafka.admin import ConfigResource
 from kafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamer import Detector
 from streamer.bus.client import connection
+from streamer.bus.client.cluster import END, Cluster
 from streamer.bus.runtime.service import check, serve
 from streamer.config.fields import build
 from streamer.config.settings import Settings
@@ -85,18 +87,52 @@ class Site:
             "group": self.group,
         }
         self.settings = build(Settings, self.names)
-        self.admin = connection.admin(self.settings)
+        self.cluster = Cluster(replace(self.settings, connect_timeout=120))
+        connection.route_client_log(self.settings)
         if not input_topic:
             self.create(self.input, partitions, configs)
 
+    @property
+    def admin(self):
+        return self.cluster.admin
+
     def create(self, topic, partitions=1, configs=None):
         wanted = {topic: {"num_partitions": partitions, "configs": configs or {}}}
-        self.admin.create_topics(wanted, wait_for_metadata=True)
+        self.cluster.ask(lambda: self.admin.create_topics(wanted, wait_for_metadata=True))
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])
+        eventually(lambda: topic not in self.admin.list_topics())
+
+    def configure(self, topic, configs):
+        self.admin.alter_configs([ConfigResource("topic", topic, configs)])
+
+    def move_leaders(self, topic):
+        """Make another replica the leader of each partition, as an operator's rebalancing does."""
+
+        def partitions():
+            described = self.cluster.ask(lambda: self.admin.describe_topics([topic]))[0][
+                "partitions"
+            ]
+            return {TopicPartition(topic, each["partition_index"]): each for each in described}
+
+        orders = {
+            partition: sorted(each["replica_nodes"], key=lambda n: (n - each["leader_id"] - 1) % 3)
+            for partition, each in partitions().items()
+        }
+        self.cluster.ask(lambda: self.admin.alter_partition_reassignments(orders))
+
+        def elected():
+            numbers = {topic: [partition.partition for partition in orders]}
+            self.cluster.ask(lambda: self.admin.elect_leaders(0, numbers, raise_errors=False))
+            return all(each["leader_id"] == orders[p][0] for p, each in partitions().items())
+
+        eventually(elected)
 
     def reconnect(self):
         """After the broker has restarted, and once it has loaded the group."""
-        self.admin.close()
-        self.admin = connection.admin(self.settings, bootstrap_timeout_ms=120_000)
+        self.cluster.close()
+        self.cluster = Cluster(replace(self.settings, connect_timeout=120))
 
         def loaded():
             with contextlib.suppress(KafkaError):
@@ -105,8 +141,12 @@ class Site:
         eventually(loaded)
 
     def close(self):
-        ours = [topic for topic in self.admin.list_topics() if topic.startswith(self.group)]
-        self.admin.delete_topics(ours)
+        ours = [
+            topic
+            for topic in self.cluster.ask(lambda: self.admin.list_topics())
+            if topic.startswith(self.group)
+        ]
+        self.cluster.ask(lambda: self.admin.delete_topics(ours, raise_errors=False))
         self.admin.close()
 
     def send(self, events, key=lambda event: event["key"], *options):
@@ -138,13 +178,17 @@ class Site:
     def alerts(self, *options):
         return list(map(json.loads, self.lines(self.alerts_topic, *options)))
 
-    def offsets(self, topic, spec=OffsetSpec.LATEST):
-        count = connection.partition_count(self.admin, topic, "topic")
-        specs = {TopicPartition(topic, number): spec for number in range(count)}
-        return {p: found.offset for p, found in self.admin.list_partition_offsets(specs).items()}
+    def offsets(self, topic):
+        found = eventually(lambda: self.cluster.topics([topic]))[topic]
+        return self.cluster.offsets(
+            [TopicPartition(topic, n) for n in range(found.partitions)], END
+        )
+
+    def topic_id(self, topic):
+        return str(self.admin.describe_topics([topic])[0]["topic_id"])
 
     def committed(self):
-        offsets = self.admin.list_group_offsets(self.group)[self.group]
+        offsets = self.cluster.group_offsets(self.group)
         return {partition: entry.offset for partition, entry in offsets.items()}
 
     def drain(self, seconds=90, alive=lambda: None):

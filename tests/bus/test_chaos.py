@@ -11,7 +11,8 @@ from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
 from streamer.bus.client import connection
-from streamer.bus.runtime.transaction import Committer, Transaction
+from streamer.bus.client.positions import Committed, Position
+from streamer.bus.client.transaction import Committer, Transaction
 from tests.broker import Broker
 from tests.bus.chaos import Chaos
 from tests.bus.site import Site, by_key, fleet, ready, scored
@@ -34,16 +35,16 @@ def site(broker, tmp_path):
 
 def test_faults_change_no_record(broker, site):
     faults = ["kill offsets", "freeze scored", "kill checkpoint", "kill restore", "leave"]
-    assert Chaos(broker, site, keyed=True, seed=1).run(faults, 20_000, 20) == {}
+    assert Chaos([broker], site, keyed=True, seed=1).run(faults, 20_000, 20) == {}
 
 
 def test_faults_leave_each_unkeyed_event_scored_once(broker, site):
     faults = ["kill written", "freeze offsets", "kill committed"]
-    assert Chaos(broker, site, keyed=False, seed=2).run(faults, 20_000, 20) == {}
+    assert Chaos([broker], site, keyed=False, seed=2).run(faults, 20_000, 20) == {}
 
 
 def test_the_harness_notices_a_broken_guarantee(broker, site):
-    chaos = Chaos(broker, site, keyed=True, seed=3, defect="no-fence")
+    chaos = Chaos([broker], site, keyed=True, seed=3, defect="no-fence")
     assert "repeated" in chaos.run(["freeze scored"], 2000, 20)
 
 
@@ -82,7 +83,7 @@ def test_a_commit_to_a_hung_broker_has_no_timeout_but_ours(broker, site):
         try:
             bare = thread.submit(producer.commit_transaction)
             with pytest.raises(KafkaTimeoutError, match="no answer"):
-                ours.commit(Transaction(offsets={partition: 1}), site.group)
+                ours.commit(Transaction(offsets={partition: Committed(Position(1))}), site.group)
             assert not bare.done()
         finally:
             broker.process.send_signal(signal.SIGCONT)

@@ -13,9 +13,12 @@ from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, Messa
 from kafka.record import util
 
 from streamer.bus.client import connection
+from streamer.bus.client.cluster import Cluster
 from streamer.bus.client.member import Member, new_name
-from streamer.bus.client.reader import Reader
-from streamer.bus.runtime.transaction import Committer, Message, Transaction
+from streamer.bus.client.positions import Committed, Position
+from streamer.bus.client.reader import PartitionReader
+from streamer.bus.client.records import ReadLimits
+from streamer.bus.client.transaction import Committer, Outgoing, Transaction
 from streamer.metrics import Metrics
 from tests.bus.site import by_key, fleet, scored
 from tests.programs import eventually
@@ -50,6 +53,20 @@ def member(site, opened):
     return member
 
 
+@pytest.fixture
+def reader(site, opened):
+    cluster = opened(Cluster(site.settings))
+    return opened(PartitionReader(site.settings, cluster, Metrics(), ReadLimits()))
+
+
+def moved(partition, offset, *records):
+    return Transaction(list(records), {partition: Committed(Position(offset))})
+
+
+def offset_of(member, partition):
+    return member.committed(partition).position.offset
+
+
 def committer(site, opened):
     committer = opened(Committer(site.settings, new_name(site.settings)))
     committer.start()
@@ -82,13 +99,13 @@ def test_a_commit_succeeds_though_a_record_expired(site, opened, first, member, 
     lost = producer.send(site.input, b"lost", partition=0)
     producer.send_offsets_to_transaction({first: at(1)}, member.generation)
     producer.commit_transaction()
-    assert lost.failed() and member.committed(first) == 1
+    assert lost.failed() and offset_of(member, first) == 1
 
     ours = committer(site, opened)
     leaderless(ours._producer)
     with pytest.raises(KafkaTimeoutError, match="Expiring"):
-        ours.commit(Transaction([Message(*first, None, b"lost")], {first: 2}), member.generation)
-    assert member.committed(first) == 1
+        ours.commit(moved(first, 2, Outgoing(*first, None, b"lost")), member.generation)
+    assert offset_of(member, first) == 1
 
 
 def test_aborted_offsets_join_the_next_transaction(site, opened, first, member, transactional):
@@ -100,15 +117,17 @@ def test_aborted_offsets_join_the_next_transaction(site, opened, first, member, 
     producer.begin_transaction()
     producer.send_offsets_to_transaction({second: at(1)}, member.generation)
     producer.commit_transaction()
-    assert member.committed(first) == 7
+    assert offset_of(member, first) == 7
 
     with pytest.raises(CommitFailedError):
-        committer(site, opened).commit(Transaction(offsets={first: 8}), stale)
-    committer(site, opened).commit(Transaction(offsets={second: 2}), member.generation)
-    assert member.committed(first) == 7
+        committer(site, opened).commit(moved(first, 8), stale)
+    committer(site, opened).commit(moved(second, 2), member.generation)
+    assert offset_of(member, first) == 7
 
 
-def test_compaction_leaves_a_batch_that_cannot_be_read(site, opened, transactional):
+def test_compaction_leaves_a_batch_that_cannot_be_read(
+    site, opened, reader, monkeypatch, transactional
+):
     topic = f"{site.group}.compacted"
     eager = {"segment.ms": "1", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
     site.create(topic, 1, {"cleanup.policy": "compact", **eager})
@@ -123,10 +142,13 @@ def test_compaction_leaves_a_batch_that_cannot_be_read(site, opened, transaction
         except RuntimeError as error:
             return "StopIteration" in str(error)
 
-    eventually(trapped, 40)
+    with monkeypatch.context() as unmended:
+        unmended.setattr(connection.internals, "mend_fetching", lambda consumer: None)
+        eventually(trapped, 40)
+    assert {record.value for record in site.records(topic)} == {b"new"}
     ((partition, end),) = site.offsets(topic).items()
-    span = opened(Reader(site.settings, Metrics())).span(partition, 0, end)
-    assert {value for records in span for value in records.values} == {b"new"}
+    span = reader.span(partition, Position(0), end)
+    assert {value for piece in span for value in piece.records.values} == {b"new"}
 
 
 def test_an_evicted_member_escapes_fencing(site, opened, first, member, transactional):
@@ -139,10 +161,10 @@ def test_an_evicted_member_escapes_fencing(site, opened, first, member, transact
         producer = transactional()
         producer.send_offsets_to_transaction({first: at(offset)}, unfenced)
         producer.commit_transaction()
-        assert successor.committed(first) == offset
+        assert offset_of(successor, first) == offset
 
     with pytest.raises(CommitFailedError):
-        committer(site, opened).commit(Transaction(offsets={first: 9}), captured)
+        committer(site, opened).commit(moved(first, 9), captured)
     with pytest.raises(CommitFailedError):
         member.poll()
     assert member.generation is None
@@ -180,7 +202,7 @@ def test_listeners_run_on_the_thread_that_sends_heartbeats(site, opened, first):
     assert errors[0][1] is not threading.current_thread()
 
 
-def test_a_kept_partition_keeps_its_position_and_pause(site, opened, first):
+def test_a_kept_partition_keeps_its_position_and_pause(site, opened, reader, first):
     site.send(fleet(1, 10), None, "-p0")
     sticky = {"partition_assignment_strategy": [CooperativeStickyAssignor]}
     consumer = joiner(site, opened, **sticky)
@@ -192,10 +214,9 @@ def test_a_kept_partition_keeps_its_position_and_pause(site, opened, first):
     eventually(lambda: consumer.poll(500) or consumer.group_metadata().generation_id > generation)
     assert consumer.position(first) == 10 and consumer.paused() == {first}
 
-    reader = opened(Reader(site.settings, Metrics()))
     for _ in range(2):
-        assert sum(map(len, reader.span(first, 0, 10))) == 10
-        reader.follow({first: 10})
+        assert sum(len(piece.records) for piece in reader.span(first, Position(0), 10)) == 10
+        reader.follow({first: Position(10)})
         reader.hold(first, True)
 
 

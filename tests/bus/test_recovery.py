@@ -12,9 +12,12 @@ import pytest
 from kafka import TopicPartition
 
 from streamer.bus.client import connection
-from streamer.bus.client.reader import Reader
+from streamer.bus.client.reader import PartitionReader
+from streamer.bus.client.records import ReadLimits
 from streamer.bus.commands.forget import forget
-from streamer.bus.runtime import state
+from streamer.bus.runtime import worker
+from streamer.bus.runtime.decoding import LiveDecoder
+from streamer.bus.state import entries
 from streamer.errors import StreamerError
 from tests.bus.site import START, by_key, fleet, scored, total
 from tests.programs import eventually
@@ -22,13 +25,6 @@ from tests.servers import STREAMER
 
 EITHER_PATH = pytest.mark.parametrize("route", ["auto", "always"])
 FIRST, SECOND = fleet(8, 100), fleet(8, 100, start=100)
-FORMAT_1 = {
-    "manifest": "9301ce74e84ec7c46487ab696e7075745f746f706963a2696eac696e7075745f6f666673657407ad"
-    "726f757465645f6f666673657408a6726f75746564c3ab686973746f72795f656e6409a772656164"
-    "696e6781a6666f726d6174a66e6174697665a468656164c40468656164",
-    "tick": "9301ceb2e76777c41e83a66f666673657407a474696d65cb3ff8000000000000a57061676564c2",
-    "handover": "9301ced8f07eefc41682a66f666673657407ab686973746f72795f656e6409",
-}
 
 
 def stored(site):
@@ -80,7 +76,7 @@ def test_a_slow_series_outlives_its_input(sites, crash):
     with site.worker(publish="all", crash=crash):
         site.drain()
         if crash:  # by default, and with nothing more coming in
-            eventually(lambda: any(key.startswith(state.CHUNK) for _, key in stored(site)))
+            eventually(lambda: any(key.startswith(entries.CHUNK) for _, key in stored(site)))
     delete_consumed_input(site)
     site.send(daily[50:])
     assert total(site.run(publish="all"), "lost_records_total") == 0
@@ -140,15 +136,15 @@ def test_damaged_and_newer_state_is_refused_by_name(sites):
     site.send(FIRST)
     site.run()
     sound = {key: value for (_, key), value in stored(site).items()}
-    chunk = next(key for key in sound if key.startswith(state.CHUNK))
-    newer = msgpack.packb([state.VERSION + 1, 0, b""])
+    chunk = next(key for key in sound if key.startswith(entries.CHUNK))
+    newer = msgpack.packb([entries.Manifest.FORMAT + 1, 0, b""])
     producer = connection.producer(site.settings)
     for key, value, fault in [
         (chunk, sound[chunk][:-9] + b"123456789", "chunk .* fails its checksum"),
         (chunk, None, "chunk .* is missing"),
-        (state.MANIFEST, sound[state.MANIFEST][:-1] + b"?", "'manifest' is damaged"),
-        (state.MANIFEST, None, "'manifest' is damaged"),
-        (state.MANIFEST, newer, "newer format 2"),
+        (entries.MANIFEST, sound[entries.MANIFEST][:-1] + b"?", "'manifest' is damaged"),
+        (entries.MANIFEST, None, "'manifest' is damaged"),
+        (entries.MANIFEST, newer, "newer format 3"),
     ]:
         producer.send(site.settings.state_topic, value, key, partition=0).get(30)
         with pytest.raises(StreamerError, match=rf"Cannot restore .*state\[0\].*{fault}"):
@@ -157,18 +153,12 @@ def test_damaged_and_newer_state_is_refused_by_name(sites):
     producer.close()
 
 
-def test_records_of_format_1_stay_readable():
-    sealed = {name: bytes.fromhex(text) for name, text in FORMAT_1.items()}
-    manifest = state.Manifest("in", 7, 8, True, 9, {"format": "native"}, b"head")
-    assert state.unseal(sealed["manifest"], state.Manifest, b"") == manifest
-    assert state.unseal(sealed["tick"], state.Tick, b"") == state.Tick(7, 1.5, False)
-    assert state.unseal(sealed["handover"], state.Handover, b"") == state.Handover(7, 9)
-
-
 @EITHER_PATH
 def test_forgetting_erases_stored_state_and_is_done_once(site, route):
     def names():
-        chunks = [value for (_, key), value in stored(site).items() if key.startswith(state.CHUNK)]
+        chunks = [
+            value for (_, key), value in stored(site).items() if key.startswith(entries.CHUNK)
+        ]
         return b"".join(lz4.block.decompress(msgpack.unpackb(chunk)[3]) for chunk in chunks)
 
     first, second = (fleet(8, 100, start, prefix="private") for start in (0, 100))
@@ -204,7 +194,7 @@ def test_a_quiet_topic_gives_one_silence_and_one_page_across_a_crash(site, route
     site.send(beats)
     with site.worker(crash=True, **settings):
         eventually(lambda: len(silences()) == 8)
-    assert any(key.startswith(state.TICK) for _, key in stored(site))
+    assert any(key.startswith(entries.TICK) for _, key in stored(site))
     with site.worker(**settings):
         site.send([{"key": "s0", "timestamp": START + 11, "value": 100}])
     # Without the ticks' replay nothing would be resolved, and the rest would fall silent again.
@@ -221,13 +211,14 @@ def test_being_behind_is_no_silence(sites, monkeypatch, route):
     site = sites(partitions=1)
     beat = [{"key": "beat", "timestamp": START + n / 100, "value": 1} for n in range(40)]
     site.send([*beat[:20], *fleet(50, 100), *beat[20:]], None, "-Xbatch.num.messages=120")
-    poll = connection.KafkaConsumer.poll
+    take = LiveDecoder.read
 
-    def slowly(consumer, **options):
+    def slowly(decoder, records):
         time.sleep(0.1)
-        return poll(consumer, max_records=1, **options)
+        return take(decoder, records)
 
-    monkeypatch.setattr(connection.KafkaConsumer, "poll", slowly)
+    monkeypatch.setattr(worker, "read_limits", lambda _: ReadLimits(piece_records=120))
+    monkeypatch.setattr(LiveDecoder, "read", slowly)
     site.run(route=route, min_silence=0, route_buffer=100, publish="all")
     kinds = [alert["kind"] for alert in by_key(site.alerts())["beat"]]
     assert kinds[:40] == ["event"] * 40
@@ -237,18 +228,19 @@ def test_workers_that_join_during_a_restore_settle(site, monkeypatch):
     site.send(FIRST)
     site.run(publish="all", crash=True)
     site.send(SECOND)
-    span, restoring = Reader.span, threading.Event()
+    span, restoring = PartitionReader.span, threading.Event()
 
     def slowly(reader, partition, *bounds):
         """Long enough for the next worker to arrive meanwhile."""
-        for records in span(reader, partition, *bounds):
-            yield records
+        for piece in span(reader, partition, *bounds):
+            yield piece
+            records = piece.records
             for _ in range(30 * (partition.topic == site.settings.state_topic and bool(records))):
                 restoring.set()
                 time.sleep(0.05)
-                yield records[:0]
+                yield piece._replace(records=records[:0])
 
-    monkeypatch.setattr(Reader, "span", slowly)
+    monkeypatch.setattr(PartitionReader, "span", slowly)
     with contextlib.ExitStack() as stack:
         workers = []
         for _ in range(4):

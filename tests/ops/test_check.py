@@ -67,6 +67,24 @@ def test_a_state_topic_that_would_lose_state_fails(check, topics):
     assert "cleanup.policy" in check([])[0]
 
 
+@pytest.mark.parametrize(
+    ("ending", "configs", "words"),
+    [
+        (".dead-letters", {"cleanup.policy": "compact"}, "Set its cleanup.policy to delete"),
+        (".routed", {"max.message.bytes": "9999"}, "Raise its max.message.bytes"),
+        ("-alerts", {"max.message.bytes": "2000"}, "Raise its max.message.bytes"),
+    ],
+)
+def test_an_unfit_topic_fails_before_the_others_exist(check, topics, ending, configs, words):
+    topics.create(topics.group + ending, **configs)
+    line, _ = check([])
+    assert topics.group + ending in line and words in line
+
+
+def test_timeouts_beyond_the_brokers_limits_fail(check):
+    assert "Lower transaction_timeout to 900" in check([], "--transaction-timeout=901")[0]
+
+
 def test_a_missing_topic_fails(topics, command):
     ending, _ = command("check", *topics.flags)
     assert ending.endswith("does not exist. Create it, or correct input_topic.")

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import msgspec
 import pytest
 
+from streamer.bus.client import connection
 from streamer.config.fields import build
 from streamer.config.forward import ForwardSettings
 from streamer.errors import StreamerError
@@ -159,6 +160,19 @@ def test_alerts_keep_firing_through_an_outage_of_kafka(tmp_path, webhook):
             broker.start()
             rig.publish(resolved("db", time.time()))
             eventually(lambda: rig.notified("resolved"))
+
+
+def test_a_recreated_topic_is_followed_from_its_start(rig):
+    now, log = time.time(), rig.folder / "forward.log"
+    rig.publish(opened("lasts", now), opened("ends", now), partition=0)
+    with rig.alertmanager() as alerts, rig.forwarder() as process:
+        with connection.admin(rig.topics.settings) as admin:
+            admin.delete_topics([rig.topics.alerts])
+        eventually(lambda: "was deleted" in log.read_text() or process.poll())
+        rig.topics.create(rig.topics.alerts, partitions=1)
+        rig.publish(resolved("ends", now), opened("first", now), opened("second", now))
+        eventually(lambda: keys(alerts) == {"lasts", "first", "second"} or process.poll())
+        assert process.poll() is None, log.read_text()
 
 
 def test_notices_a_promotion_and_the_hold_of_a_new_level(rig):

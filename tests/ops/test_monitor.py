@@ -49,7 +49,7 @@ def test_ready_follows_the_worker_and_health_its_progress(monitor, metrics, monk
     assert ask(monitor, "/readyz") == (200, "ok\n")
     clock = time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: clock() + 601)
-    assert ask(monitor, "/healthz") == (503, "worker 0 is stuck or dead\n")
+    assert ask(monitor, "/healthz") == (503, "worker 0 is dead, stuck or failing to commit\n")
     assert ask(monitor, "/readyz")[0] == 503
     assert values(monitor, "healthy") == {"0": 0}
     metrics.beat()
@@ -83,7 +83,9 @@ def test_every_worker_is_served_and_a_dead_one_fails_health(monitor):
     eventually(lambda: ask(monitor, "/readyz")[0] == 200)
     assert values(monitor, "records_total") == {"0": 10, "1": 11}
     workers[1].kill()
-    eventually(lambda: ask(monitor, "/healthz") == (503, "worker 1 is stuck or dead\n"))
+    eventually(
+        lambda: ask(monitor, "/healthz") == (503, "worker 1 is dead, stuck or failing to commit\n")
+    )
     assert values(monitor, "healthy") == {"0": 1, "1": 0}
     workers[0].kill()
 
@@ -91,7 +93,7 @@ def test_every_worker_is_served_and_a_dead_one_fails_health(monitor):
 def test_counts_and_p_value_buckets_equal_the_scores(monitor, metrics):
     noise = np.random.default_rng(1).normal(size=5000)
     outcome = Detector(model="normal").feed(batch(["a"] * 5002, [*noise, np.nan, 50]))
-    metrics.observe(outcome)
+    metrics.tally(outcome)()
     p_values = outcome.scores["p_value"]
     assert values(monitor, "events_total") == {"0": 5001}
     assert values(monitor, "flags_total") == {"0": outcome.scores["flagged"].sum()} != {"0": 0}
@@ -114,7 +116,10 @@ def test_no_key_is_exported_unless_watched_and_then_it_stays_text(monitor, metri
         assert "private" not in ask(monitor, "/metrics")[1]
     assert values(monitor, "watched_value", "key") == {key: events.values[-2]}
     assert values(monitor, "series", "state") == {"warming": 0, "ready": 2}
-    metrics.release(3)
+    metrics.restoring(3, 1)
+    for _ in range(2):
+        metrics.release(3)
+        metrics.lag("events", 3, None)
     assert not values(monitor, "series") and not values(monitor, "watched_value")
 
 

@@ -14,6 +14,7 @@ from kafka import TopicPartition
 from kafka import admin as requests
 
 from streamer.bus.client import connection
+from streamer.bus.client.cluster import Cluster
 from streamer.config.fields import build
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError
@@ -227,8 +228,9 @@ def test_a_port_that_never_answers():
 
 
 def test_a_broker_that_advertises_a_wrong_address(at):
-    with connection.admin(at("LOST")) as admin, pytest.raises(StreamerError, match="advertised"):
-        connection.partition_count(admin, "events", "input_topic")
+    settings = at("LOST", connect_timeout=2)
+    with Cluster(settings) as cluster, pytest.raises(StreamerError, match="advertised"):
+        cluster.require("events", "input_topic")
 
 
 @pytest.fixture
@@ -249,6 +251,38 @@ def over_sasl(broker, monkeypatch):
 def test_a_topic_that_the_acls_deny(over_sasl, command, topic):
     ending, _ = command("tail", f"--alerts-topic={topic}")
     assert "denies access" in ending and topic in ending
+
+
+def test_check_names_each_missing_right(over_sasl, at, command):
+    def deny(kind, name, operation, pattern="LITERAL"):
+        kind, pattern = requests.ResourceType[kind], requests.ACLResourcePatternType[pattern]
+        resource, rule = requests.ResourcePattern(kind, name, pattern), requests.ACLPermissionType
+        admin.create_acls(
+            [
+                requests.ACL("User:*", "*", requests.ACLOperation.ALL, rule.ALLOW, resource),
+                requests.ACL(
+                    "User:reader", "*", requests.ACLOperation[operation], rule.DENY, resource
+                ),
+            ]
+        )
+
+    def reported(group, words):
+        return words in str(command("check", f"--group={group}", "--input-topic=empty")[0])
+
+    with connection.admin(at("PLAINTEXT")) as admin:
+        admin.create_topics(["empty", "a.routed"], wait_for_metadata=True)
+        deny("TOPIC", "a.routed", "DELETE")
+        deny("GROUP", "b", "READ")
+        deny("TRANSACTIONAL_ID", "c-", "WRITE", "PREFIXED")
+        deny("TOPIC", "d.", "CREATE", "PREFIXED")
+        deny("CLUSTER", "kafka-cluster", "CREATE")
+        # As on a managed service, the brokers' own settings cannot be read.
+        deny("CLUSTER", "kafka-cluster", "DESCRIBE_CONFIGS")
+    eventually(lambda: reported("a", "denies Delete on the topic 'a.routed'"), 30)
+    eventually(lambda: reported("b", "denies Read on the group 'b'"), 30)
+    eventually(lambda: reported("c", "Write on transactional ids with the prefix 'c-'"), 30)
+    eventually(lambda: reported("d", "Cannot create the topic 'd.routed'"), 30)
+    assert command("check", "--group=e", "--input-topic=empty")[0] == 0
 
 
 def test_the_service_works_over_sasl_and_leaves_its_password_nowhere(

@@ -16,7 +16,8 @@ from tests.ops.topics import Topics
 from tests.programs import eventually, require
 from tests.servers import ROOT, STREAMER, alertmanager, get, prometheus, running
 
-SERIES = [f"shop.{number}" for number in range(8)]
+ESCAPED = r'shop.disk{path="C:\\"}'  # which a query must quote
+SERIES = [f"shop.{number}" for number in range(7)] + [ESCAPED]
 STEPS, SPIKE = 200, 100
 
 
@@ -148,7 +149,8 @@ def test_every_query_of_the_dashboard_returns_data(service, alerts):
     queries = [each["expr"] for panel in dashboard["panels"] for each in panel.get("targets", [])]
     assert len(queries) > 20
     for query in queries:
-        results = service.query(query.replace("$__rate_interval", "5m").replace("$key", "shop.0"))
+        filled = query.replace("$__rate_interval", "5m").replace("${key:raw}", ESCAPED)
+        results = service.query(filled)
         assert results and all(np.isfinite(value) for _, value in results), query
 
 

@@ -61,5 +61,7 @@ def test_a_partition_that_is_added_is_followed_too(topics, monkeypatch):
             assert [alert.key for alert, _ in eventually(follower.poll)] == [key]
             admin.create_partitions({topics.alerts: partition + 2})
             eventually(
-                lambda n=partition + 2: connection.partition_count(admin, topics.alerts, "") == n
+                lambda n=partition + 2: (
+                    len(admin.describe_topics([topics.alerts])[0]["partitions"]) == n
+                )
             )

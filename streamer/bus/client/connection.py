@@ -1,24 +1,29 @@
-"""Kafka clients with safe defaults, and one line on why one cannot connect."""
+"""Kafka clients with safe defaults. One that cannot connect raises a line that says why."""
 
+import io
 import logging
 import ssl
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka import errors as kafka_errors
-from kafka.net.compat import KafkaNetClient
 
+from streamer.bus.client import internals
 from streamer.bus.client.diagnosis import Unreachable as Unreachable
 from streamer.bus.client.diagnosis import diagnose
 from streamer.config.kafka import KafkaSettings
 from streamer.config.secrets import secret
 from streamer.errors import StreamerError
 
+CLIENT_LOG = logging.getLogger("kafka")
+_CONNECTING = threading.Lock()  # so that each attempt has that log to itself
+
 
 def consumer(settings: KafkaSettings, **overrides: Any) -> Any:
-    """It reads only what was committed, and joins no group unless given a `group_id`."""
+    """A consumer that reads only committed records. It joins no group without a `group_id`."""
     defaults = {
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
@@ -27,7 +32,9 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> Any:
         "max_poll_records": 20_000,
         "metrics_enabled": False,
     }
-    return _connect(KafkaConsumer, settings, defaults | overrides)
+    client = _connect(KafkaConsumer, settings, defaults | overrides)
+    internals.mend_fetching(client)
+    return client
 
 
 def producer(settings: KafkaSettings, **overrides: Any) -> Any:
@@ -44,29 +51,16 @@ def admin(settings: KafkaSettings, **overrides: Any) -> Any:
     return _connect(KafkaAdminClient, settings, overrides)
 
 
-def partition_count(admin: Any, topic: str, setting: str) -> int:
-    """Of a topic that must exist. `setting` is the one that names it."""
-    try:
-        (description,) = admin.describe_topics([topic])
-    except kafka_errors.RetriableError:
-        brokers = ", ".join(f"{node.host}:{node.port}" for node in admin._manager.cluster.brokers())
-        raise Unreachable(
-            f"Kafka gave its brokers' addresses as {brokers}, but none answers there. "
-            "Check that they are up, and their advertised.listeners."
-        ) from None
-    error = kafka_errors.for_code(description["error_code"])
-    if error is kafka_errors.UnknownTopicOrPartitionError:
-        raise StreamerError(f"The topic {topic!r} does not exist. Create it, or correct {setting}.")
-    if error is kafka_errors.TopicAuthorizationFailedError:
-        raise StreamerError(f"Kafka denies access to the topic {topic!r}. Grant Describe and Read.")
-    if error is not kafka_errors.NoError:
-        raise error(topic)
-    return len(description["partitions"])
+def route_client_log(settings: KafkaSettings) -> None:
+    """Show kafka-python's log only if `client_log` asks for it. This affects the whole process."""
+    CLIENT_LOG.setLevel(logging.INFO if settings.client_log else logging.CRITICAL)
+    CLIENT_LOG.propagate = settings.client_log
 
 
 @contextmanager
-def explained() -> Iterator[None]:
-    """Turn what Kafka raises into one line, for a command that does not try again."""
+def explained(settings: KafkaSettings) -> Iterator[None]:
+    """Wrap a command in this, so that whatever Kafka raises ends it with one line."""
+    route_client_log(settings)
     try:
         yield
     except kafka_errors.AuthorizationError as error:
@@ -89,18 +83,31 @@ def _connect(client: Any, settings: KafkaSettings, options: dict[str, Any]) -> A
         common["sasl_mechanism"] = settings.sasl_mechanism
         common["sasl_plain_username"] = settings.sasl_username
         common["sasl_plain_password"] = secret(settings, "sasl_password")
-    log = logging.getLogger("kafka")
-    log.setLevel(logging.INFO)  # at DEBUG it prints its configuration, password included
-    log.propagate = settings.client_log
-    attempt = _Attempt()
-    log.addHandler(attempt)
-    try:
-        return client(kafka_client=attempt.open, **common | options)
-    except (kafka_errors.KafkaTimeoutError, kafka_errors.IncompatibleBrokerVersion):
-        attempt.network.close()
-        raise diagnose(attempt.log, settings) from None
-    finally:
-        log.removeHandler(attempt)
+    network = internals.NetworkHandle()
+    with _captured_log() as lines:
+        try:
+            return client(kafka_client=network, **common | options)
+        except (kafka_errors.KafkaTimeoutError, kafka_errors.IncompatibleBrokerVersion):
+            network.close()
+            raise diagnose(lines.getvalue(), settings) from None
+
+
+@contextmanager
+def _captured_log() -> Iterator[io.StringIO]:
+    """When kafka-python cannot connect, only its log has the cause.
+
+    The level is INFO meanwhile: at DEBUG a new client logs its configuration, password included.
+    """
+    handler = logging.StreamHandler(lines := io.StringIO())
+    with _CONNECTING:
+        level = CLIENT_LOG.level
+        CLIENT_LOG.setLevel(logging.INFO)
+        CLIENT_LOG.addHandler(handler)
+        try:
+            yield lines
+        finally:
+            CLIENT_LOG.removeHandler(handler)
+            CLIENT_LOG.setLevel(level)
 
 
 def _tls(settings: KafkaSettings) -> ssl.SSLContext:
@@ -121,18 +128,3 @@ def _tls(settings: KafkaSettings) -> ssl.SSLContext:
                 "Check ssl_certificate_file and ssl_key_file (both PEM), and ssl_key_password."
             ) from None
     return context
-
-
-class _Attempt(logging.Handler):
-    """When kafka-python cannot connect, it only logs the cause, and leaves its thread running."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.log = ""
-
-    def open(self, **options: Any) -> Any:
-        self.network = KafkaNetClient(**options)
-        return self.network
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.log += record.getMessage() + "\n"

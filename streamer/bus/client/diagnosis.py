@@ -10,6 +10,10 @@ class Unreachable(StreamerError):
     """No broker let the client in, for a cause that may pass by itself."""
 
 
+class SignInRefused(Unreachable):
+    """A broker is there, but seems not to accept the client's credentials."""
+
+
 def diagnose(log: str, settings: KafkaSettings) -> StreamerError:
     kafka = f"Kafka at {settings.bootstrap_servers}"
     protocol = f"security_protocol (now {settings.security_protocol})"
@@ -31,14 +35,15 @@ def diagnose(log: str, settings: KafkaSettings) -> StreamerError:
         return StreamerError(f"{kafka} does not use SASL on this port. Change {protocol}.")
     if "does not support the 'MetadataRequest'" in log:
         return StreamerError(f"{kafka} is a controller. Set bootstrap_servers to a broker's port.")
-    # The broker's reason is often lost: the client drops what arrives together with a hang-up.
-    # One that tells its version, hangs up and keeps listening has turned the client away. A running
-    # service tries again, since that is a guess, and a password file may be about to change.
+    # The broker's reason is often lost, because the client drops whatever arrives together with a
+    # hang-up. A broker that tells its version, hangs up and keeps listening has most likely refused
+    # the sign-in. That is only a guess, and the password's file may be about to change, so the
+    # error is one that a running service tries again after.
     hung_up = "Broker version identified" in log and "socket disconnected" in log
     if "SaslAuthenticationFailed" in log or (hung_up and "ECONNREFUSED" not in log):
         if not settings.uses_sasl:
-            return Unreachable(f"{kafka} wants SASL. Change {protocol}, and give credentials.")
-        return Unreachable(
+            return SignInRefused(f"{kafka} wants SASL. Change {protocol}, and give credentials.")
+        return SignInRefused(
             f"{kafka} refused to sign in {settings.sasl_username!r} by {settings.sasl_mechanism}. "
             "Check the password, sasl_username and sasl_mechanism."
         )

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple, Self
 
 from kafka import TopicPartition
 
-from streamer.bus.client import connection
+from streamer.bus.client import connection, internals
+from streamer.bus.client.cluster import Cluster
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError
 from streamer.events import Alert
 from streamer.formats.encoder import read_alert
 
 log = logging.getLogger(__name__)
-METADATA_SECONDS = 10  # how soon a new partition is noticed
+METADATA_SECONDS = 2  # how soon a new partition, or a replaced topic, is noticed
 
 
 class Published(NamedTuple):
@@ -22,13 +23,14 @@ class Published(NamedTuple):
 
 
 class Follower:
-    """Starts with what was published in the `last` seconds."""
+    """Follows the alerts topic, starting with what was published in the `last` seconds."""
 
     def __init__(self, settings: KafkaSettings, last: float) -> None:
         self._topic = settings.alerts_topic
-        with connection.admin(settings) as admin:
-            count = connection.partition_count(admin, self._topic, "alerts_topic")
-            self.cluster: str = admin.describe_cluster()["cluster_id"]
+        with Cluster(settings) as cluster:
+            self._id, count, *_ = cluster.require(self._topic, "alerts_topic")
+            self.cluster: str = cluster.ask(lambda: cluster.admin.describe_cluster())["cluster_id"]
+        self._deleted = False
         self._consumer = connection.consumer(settings, metadata_max_age_ms=METADATA_SECONDS * 1000)
         partitions = self._assign(count)
         self._backlog: dict[Any, int] = self._consumer.end_offsets(partitions)
@@ -39,7 +41,7 @@ class Follower:
 
     @property
     def caught_up(self) -> bool:
-        """Whether it has read all that was there when it started."""
+        """True once it has read all that was there when it started."""
         return not self._backlog
 
     def poll(self, seconds: float = 0.2) -> list[Published]:
@@ -62,10 +64,24 @@ class Follower:
             for partition, end in self._backlog.items()
             if (self._consumer.position(partition, timeout_ms=0) or 0) < end
         }
-        count = len(self._consumer.partitions_for_topic(self._topic))
-        if count > len(self._consumer.assignment()):
-            self._assign(count)
+        self._follow_changes()
         return alerts
+
+    def _follow_changes(self) -> None:
+        topic_id, count = internals.known_topic(self._consumer, self._topic)
+        if not count:
+            if not self._deleted:
+                log.warning("The topic %s was deleted. Waiting for it to return.", self._topic)
+            self._deleted, self._backlog = True, {}
+            return
+        self._deleted = False
+        if topic_id and str(topic_id) != self._id:
+            log.warning("The topic %s was created again. Reading it from its start.", self._topic)
+            self._id, self._backlog = str(topic_id), {}
+            for partition in self._assign(count):
+                self._consumer.seek(partition, 0)
+        elif count > len(self._consumer.assignment()):
+            self._assign(count)
 
     def _assign(self, count: int) -> list[Any]:
         partitions = [TopicPartition(self._topic, number) for number in range(count)]

@@ -1,8 +1,8 @@
 """Merging partitions by event time, so that each series comes out in its own order.
 
-Each partition has a queue, and gives up a prefix of it at a time, so an offset says all that a
-restart needs. Wherever they can be, times are compared within a series: a wrong clock then
-disturbs no other.
+Each partition has a queue, and events leave only from its front, so one offset for each partition
+is all that a restart needs. Times are compared within a series wherever possible, so that a series
+with a wrong clock holds up no other. A "cut" is the count of events that leave a queue.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ import numpy as np
 
 from streamer.events import Batch, Floats, Indices
 
-PASSES = 16  # after so many, the partitions are taken to contradict each other
+PASSES = 16  # if the cuts have not settled by then, the partitions contradict each other
 
 
 @lru_cache(1 << 16)
@@ -69,9 +69,10 @@ def join(queues: Sequence[Queue]) -> Queue:
 
 
 def backlog_cuts(queues: Sequence[Queue], full: Sequence[bool]) -> list[int]:
-    """How many events each queue can give up, when more is unread behind the full ones.
+    """How many events can leave each queue, while the full ones have more records behind them.
 
-    Half of a full queue stays as a view of what comes next, and no queue goes far past that time.
+    Half of a full queue stays, to show which times come next. No queue sends events that are much
+    later than the earliest of those that stay.
     """
     pairs = list(zip(queues, full, strict=True))
     halves = [(len(queue) + 1) // 2 if more else len(queue) for queue, more in pairs]
@@ -88,7 +89,7 @@ def backlog_cuts(queues: Sequence[Queue], full: Sequence[bool]) -> list[int]:
 
 
 def ordered_cuts(queues: Sequence[Queue], limits: Sequence[int]) -> list[int]:
-    """The most within the limits, such that no event leaves before an earlier one of its series."""
+    """The largest cuts within the limits that send no event before an earlier one of its series."""
     if not any(limits):
         return list(limits)
     lengths = list(map(len, queues))

@@ -12,36 +12,58 @@ from dataclasses import dataclass, field
 import numpy as np
 from kafka import TopicPartition
 
-from streamer.bus.client.records import Records
+from streamer.bus.client.positions import Committed, Position
+from streamer.bus.client.reader import Piece
+from streamer.bus.client.records import RecordColumns
+from streamer.bus.client.transaction import Outgoing, Transaction
 from streamer.bus.routing import merge
 from streamer.bus.routing.merge import Queue
-from streamer.bus.runtime import state
+from streamer.bus.routing.placement import ROUTED
 from streamer.bus.runtime.context import TICK_SECONDS, Context
-from streamer.bus.runtime.intake import dead_letters
-from streamer.bus.runtime.state import record, seal
-from streamer.bus.runtime.transaction import Message, Transaction
+from streamer.bus.runtime.decoding import dead_letters
+from streamer.bus.state import entries
+from streamer.bus.state.entries import History, RouterProgress, record, seal
 from streamer.events import Batch, Indices
 from streamer.formats.packing import pack
 
-PACKET_EVENTS, PACKET_BYTES = 10_000, 1 << 20
-SAVE_SECONDS = 10.0
-LETTER_BYTES = 100  # of a waiting dead letter count as one event in a buffer
+LETTER_BYTES = 2000  # that a dead letter takes in memory, beside its record
+PACKET_BYTES = 512 << 10
+# The alerts of one packet are committed together, and a counted event can close 2,048 buckets.
+PACKET_EVENTS, COUNTED_EVENTS, COUNTED_AND_PUBLISHED_EVENTS = 10_000, 1000, 64
+FULL_BUFFERS = 32  # with more input partitions than this, they share the room of so many
+BUFFER_BYTES, EVENT_BYTES = 8 << 20, 400  # of input in a buffer: at least, and for each event
 
 
 @dataclass
-class Source:
-    """An input partition, and what has been read of it but not yet sent on."""
+class InputBuffer:
+    """What has been read of one input partition, but not yet sent on."""
 
-    position: int
-    history_end: int = 0
+    read: Position
+    history: History = field(default_factory=History)
     queue: Queue = merge.EMPTY
-    letters: deque[tuple[int, Message]] = field(default_factory=deque)  # with their offsets
-    letter_load: int = 0
+    letters: deque[tuple[int, Outgoing]] = field(default_factory=deque)  # with their offsets
+    # The last offset and the bytes of each piece that is still held in part, and their sum.
+    pieces: deque[tuple[int, int]] = field(default_factory=deque)
+    size: int = 0
 
     @property
-    def offset(self) -> int:
-        """The first that is still held: a restart reads on from there."""
-        return int(self.queue.offsets[0]) if len(self.queue) else self.position
+    def position(self) -> Position:
+        """That of the first record that is still held. A restart reads on from there."""
+        if not len(self.queue):
+            return self.read
+        return Position(int(self.queue.offsets[0]), self.read.topic_id, self.read.epoch)
+
+    def release(self, into: Transaction) -> None:
+        """Let go of what lies before `position`.
+
+        A dead letter must go with the commit that passes its record, or a restart would repeat it.
+        """
+        offset, due = self.position.offset, []
+        while self.letters and self.letters[0][0] < offset:
+            due.append(self.letters.popleft()[1])
+        into.add(due)
+        while self.pieces and self.pieces[0][0] < offset:
+            self.size -= self.pieces.popleft()[1]
 
 
 class Homes:
@@ -61,122 +83,135 @@ class Homes:
 
 
 class Router:
-    def __init__(self, context: Context, sources: dict[TopicPartition, Source], homes: Homes):
-        self.context, self.sources, self._homes = context, sources, homes
-        self.urgent = False  # an offset has jumped
-        self.stale = True  # the saved offsets are behind
-        self._blocked: float | None = None  # since when ripe events have all been out of order
-        self._tick: tuple[float, dict[TopicPartition, int]] | None = None  # waits for its offsets
+    def __init__(self, context: Context, buffers: dict[TopicPartition, InputBuffer], homes: Homes):
+        self.context, self.buffers, self._homes = context, buffers, homes
+        self._blocked: float | None = None  # since when all events that are due were out of order
         self._ticked = 0.0
-        self._saved = time.monotonic()
+        self._packet_events = PACKET_EVENTS
+        if context.settings.counting:
+            every_point = context.settings.publish == "all"
+            self._packet_events = COUNTED_AND_PUBLISHED_EVENTS if every_point else COUNTED_EVENTS
+        self._saved: dict[int, Position] = {}
 
     @property
-    def offsets(self) -> dict[TopicPartition, int]:
-        return {partition: source.offset for partition, source in self.sources.items()}
+    def positions(self) -> dict[TopicPartition, Position]:
+        return {partition: buffer.position for partition, buffer in self.buffers.items()}
 
-    def full(self, source: Source) -> bool:
-        return len(source.queue) + source.letter_load >= self.context.settings.route_buffer
+    def full(self, buffer: InputBuffer) -> bool:
+        events, share = self.context.settings.route_buffer, min(1, FULL_BUFFERS / len(self.buffers))
+        size = max(BUFFER_BYTES, events * EVENT_BYTES)
+        return len(buffer.queue) >= events * share or buffer.size >= size * share
 
-    def take(
-        self, partition: TopicPartition, records: Records | None, end: int, into: Transaction
-    ) -> None:
-        source = self.sources[partition]
-        source.position = end
-        if records:
-            self.stale = True
-            decoded = self.context.intake.read(records)
-            self.context.count(len(records), decoded, into)
-            arrived = Queue.of(decoded.batch, records.offsets[decoded.batch.origins], time.time())
-            source.queue = merge.join([source.queue, arrived])
-            for place, letter in dead_letters(
-                self.context.topics, records, decoded.rejects
-            ).items():
-                source.letters.append((int(records.offsets[place]), letter))
-                source.letter_load += _load(letter)
-            self._send_letters(source, into)
+    def take(self, piece: Piece, into: Transaction) -> None:
+        buffer = self.buffers[piece.partition]
+        if piece.end.offset < buffer.read.offset:
+            # After a truncation, new records reuse the offsets of those that are held.
+            self._send([len(b.queue) * (b is buffer) for b in self.buffers.values()], into)
+            buffer.history = buffer.history.until(piece.end.offset)
+        history, news = piece.records.split(buffer.history.end)
+        self._queue(buffer, history, buffer.history.repeated, into)
+        self._queue(buffer, news, False, into)
+        buffer.read = piece.end
+        buffer.release(into)
 
     def relieve(self, into: Transaction) -> None:
         """Make room in full buffers, as soon as every partition has shown what it holds next."""
-        sources = self.sources.values()
-        while any(full := list(map(self.full, sources))):
+        buffers = self.buffers.values()
+        while not into.full and any(full := list(map(self.full, buffers))):
             if not all(map(max, full, self._caught_up())):
                 return
-            self._send(merge.backlog_cuts([source.queue for source in sources], full), into)
+            self._send(merge.backlog_cuts([buffer.queue for buffer in buffers], full), into)
 
     def finish(self, into: Transaction) -> None:
         """End the round. With nothing left to read, events leave once they have waited enough."""
-        ends, settings = self.context.ends, self.context.settings
+        ends, topics = self.context.ends, self.context.topics
         self.relieve(into)
         if all(self._caught_up()):
-            self._send(self._ripe_cuts(ends.time - settings.route_lateness), into)
-            if not self._tick and ends.steady and ends.time >= self._ticked + TICK_SECONDS:
-                self._tick = ends.time, dict(ends.offsets)
-        offsets = self.offsets
-        if self._tick and all(offsets[p] >= self._tick[1].get(p, 0) for p in offsets):
-            self._ticked, self._tick = self._tick[0], None
-            inboxes = map(self.context.topics.routed, range(self.context.topics.partitions))
-            into.messages += [record(inbox, state.TIME, seal(self._ticked)) for inbox in inboxes]
-        if self.urgent or (self.stale and time.monotonic() - self._saved >= SAVE_SECONDS):
-            self.checkpoint(into)
-        into.offsets |= offsets
+            self._send(self._due_cuts(ends.time - self.context.settings.route_lateness), into)
+        now = min(ends.read_until(p, position.offset) for p, position in self.positions.items())
+        if now >= self._ticked + TICK_SECONDS:
+            self._ticked = now
+            inboxes = map(topics.routed, range(topics.partitions))
+            into.add(record(inbox, entries.TIME, seal(now)) for inbox in inboxes)
+        self._save(into)
 
-    def checkpoint(self, into: Transaction) -> None:
-        """For when the group's own offsets have expired."""
-        progress = seal({partition.partition: offset for partition, offset in self.offsets.items()})
-        into.messages.append(record(self.context.topics.router_state, state.PROGRESS, progress))
-        into.offsets |= self.offsets
-        self.urgent, self._saved = False, time.monotonic()
-        self.stale = any(len(source.queue) for source in self.sources.values())
+    def drain(self, into: Transaction) -> None:
+        """Send all that is held, because the input is gone and cannot be read again."""
+        self._send([len(buffer.queue) for buffer in self.buffers.values()], into)
+        self._save(into)
+
+    def _save(self, into: Transaction) -> None:
+        """The positions also go to the state topic, since the group's offsets can expire."""
+        positions = self.positions
+        into.offsets |= {p: Committed(position, ROUTED) for p, position in positions.items()}
+        numbered = {p.partition: position for p, position in positions.items()}
+        if numbered != self._saved:
+            histories = {
+                p.partition: buffer.history
+                for p, buffer in self.buffers.items()
+                if buffer.history.end > positions[p].offset
+            }
+            progress = seal(RouterProgress(numbered, histories))
+            into.add([record(self.context.topics.router_state, entries.PROGRESS, progress)])
+            self._saved = numbered
+
+    def _queue(
+        self, buffer: InputBuffer, records: RecordColumns, repeated: bool, into: Transaction
+    ) -> None:
+        if not records:
+            return
+        decoded, letters = self.context.decoder.read(records), {}
+        arrived = Queue.of(decoded.batch, records.offsets[decoded.batch.origins], time.time())
+        buffer.queue = merge.join([buffer.queue, arrived])
+        if not repeated:
+            self.context.count(len(records), decoded, into)
+            letters = dead_letters(self.context.topics, records, decoded.rejects)
+        buffer.letters += [(int(records.offsets[at]), letter) for at, letter in letters.items()]
+        size = len(records.data) + LETTER_BYTES * len(letters)
+        buffer.pieces.append((int(records.offsets[-1]), size))
+        buffer.size += size
 
     def _caught_up(self) -> list[bool]:
-        return [self.context.ends.reached(p, source.position) for p, source in self.sources.items()]
+        ends = self.context.ends
+        return [ends.reached(p, buffer.read.offset) for p, buffer in self.buffers.items()]
 
-    def _ripe_cuts(self, read_before: float) -> list[int]:
-        queues = [source.queue for source in self.sources.values()]
-        ripe = [int(queue.arrivals.searchsorted(read_before, "right")) for queue in queues]
-        cuts = merge.ordered_cuts(queues, ripe)
-        if any(cuts) or not any(ripe):
+    def _due_cuts(self, read_before: float) -> list[int]:
+        queues = [buffer.queue for buffer in self.buffers.values()]
+        due = [int(queue.arrivals.searchsorted(read_before, "right")) for queue in queues]
+        cuts = merge.ordered_cuts(queues, due)
+        if any(cuts) or not any(due):
             self._blocked = None
             return cuts
-        # An earlier event that came late is ripe by then. If not, the partitions disagree.
+        # They wait for an earlier event that came late. If they are still blocked once that one
+        # is due too, the partitions contradict each other, and the order of arrival must do.
         self._blocked = self._blocked or time.time()
-        return ripe if read_before > self._blocked else cuts
+        return due if read_before > self._blocked else cuts
 
     def _send(self, cuts: list[int], into: Transaction) -> None:
         if not any(cuts):
             return
         leaving, history = [], []
-        for source, cut in zip(self.sources.values(), cuts, strict=True):
-            leaving.append(source.queue[:cut])
-            history.append(leaving[-1].offsets < source.history_end)
-            source.queue = source.queue[cut:]
-            self._send_letters(source, into)
+        for buffer, cut in zip(self.buffers.values(), cuts, strict=True):
+            leaving.append(buffer.queue[:cut])
+            history.append(leaving[-1].offsets < buffer.history.end)
+            buffer.queue = buffer.queue[cut:]
+            buffer.release(into)
         joined = merge.join(leaving)
         order = merge.interleave(joined, cuts)
         old = np.concatenate(history)[order]
-        for kind, events in ((state.HISTORY, order[old]), (state.EVENTS, order[~old])):
+        for kind, events in ((entries.HISTORY, order[old]), (entries.EVENTS, order[~old])):
             homes = self._homes.of(joined.series[events])
             for home in np.unique(homes).tolist():
-                packets = _packets(joined.batch, events[homes == home])
+                packets = _packets(joined.batch, events[homes == home], self._packet_events)
                 inbox = self.context.topics.routed(home)
-                into.messages += [record(inbox, kind, packet) for packet in packets]
-
-    def _send_letters(self, source: Source, into: Transaction) -> None:
-        """A letter goes with the commit that passes its record, or a restart would repeat it."""
-        while source.letters and source.letters[0][0] < source.offset:
-            into.messages.append(source.letters.popleft()[1])
-            source.letter_load -= _load(into.messages[-1])
+                into.add(record(inbox, kind, packet) for packet in packets)
 
 
-def _load(letter: Message) -> int:
-    return 1 + len(letter.value or b"") // LETTER_BYTES
-
-
-def _packets(batch: Batch, events: Indices) -> Iterator[bytes]:
-    if len(events) <= PACKET_EVENTS:
+def _packets(batch: Batch, events: Indices, most: int) -> Iterator[bytes]:
+    if len(events) <= most:
         packet = pack(batch, events)
         if len(packet) <= PACKET_BYTES or len(events) == 1:
             yield packet
             return
     for half in np.array_split(events, 2):
-        yield from _packets(batch, half)
+        yield from _packets(batch, half, most)

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from streamer.bus.client.reader import Ends
-from streamer.bus.client.topics import Topics
-from streamer.bus.runtime.intake import Intake
-from streamer.bus.runtime.transaction import Transaction
-from streamer.config.settings import Settings
+from streamer.bus.client.cluster import Cluster
+from streamer.bus.client.ends import Ends
+from streamer.bus.client.transaction import Transaction
+from streamer.bus.routing.placement import Placement
+from streamer.bus.runtime.decoding import LiveDecoder
+from streamer.bus.runtime.memory import MemoryBudget
+from streamer.bus.topics.preparation import Topics
+from streamer.config.settings import RunSettings
 from streamer.formats.decoder import Decoded
 from streamer.metrics import Metrics
 
@@ -18,17 +20,18 @@ TICK_SECONDS = 1.0
 
 @dataclass
 class Context:
-    settings: Settings
+    settings: RunSettings
     topics: Topics
     metrics: Metrics
-    intake: Intake
+    cluster: Cluster
     ends: Ends
-    admin: Any
-    paged: tuple[int, float] = (
-        -1,
-        -math.inf,
-    )  # the partition that last paged for silence, and when
+    decoder: LiveDecoder
+    placement: Placement
+    memory: MemoryBudget
+    # The partition that last paged for a silence, and when it did.
+    paged: tuple[int, float] = (-1, -math.inf)
 
     def count(self, records: int, decoded: Decoded, into: Transaction) -> None:
+        """Count input records in the metrics, once the transaction is committed."""
         into.afterwards.append(partial(self.metrics.records.inc, records))
         into.afterwards.append(partial(self.metrics.unscored, decoded.rejects, decoded.skipped))

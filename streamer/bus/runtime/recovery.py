@@ -1,99 +1,257 @@
-"""Taking up a partition: load its checkpoint, then replay in silence to the committed offset.
+"""Taking up a partition: load its checkpoint, then replay in silence to where it last committed.
 
-Each recovery is a generator that yields often, so that the worker can stay in its group
-and score its other partitions meanwhile.
+Each recovery is a generator that yields often, so that the worker can stay in its group and score
+its other partitions meanwhile.
 """
 
 import logging
 import time
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Generator, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 from kafka import TopicPartition
-from kafka.admin import OffsetSpec
 
-from streamer.bus.client.connection import partition_count
+from streamer.bus.client.cluster import END, FIRST, STABLE_END, label
 from streamer.bus.client.member import Member
-from streamer.bus.client.reader import Reader
-from streamer.bus.client.records import Records
-from streamer.bus.routing.router import Homes, Router, Source
-from streamer.bus.runtime import state
+from streamer.bus.client.positions import Committed, Position
+from streamer.bus.client.reader import PartitionReader
+from streamer.bus.client.records import RecordColumns
+from streamer.bus.client.transaction import Transaction
+from streamer.bus.routing.placement import ROUTED
+from streamer.bus.routing.router import Homes, InputBuffer, Router
 from streamer.bus.runtime.context import Context
-from streamer.bus.runtime.intake import decode, keyed_by_series
-from streamer.bus.runtime.scorer import UNKEYED, Scorer
-from streamer.bus.runtime.state import Handover, Manifest, Stored, Tick, entries, unseal
+from streamer.bus.runtime.decoding import decode, keyed_by_series
+from streamer.bus.runtime.scorer import MOVED, UNKEYED, Scorer
+from streamer.bus.runtime.steps import Events, InboxSource, InputSource, replayed, take_step
+from streamer.bus.state import entries
+from streamer.bus.state.checkpointer import Checkpoint, Checkpointer
+from streamer.bus.state.entries import Handover, History, Manifest, RouterProgress, Stored
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build, fields
-from streamer.config.settings import Settings
-from streamer.detector import Detector, snapshots
+from streamer.config.settings import DecoderSettings
+from streamer.detector import Detector
 from streamer.errors import StreamerError
 from streamer.formats.decoder import Decoder
-from streamer.formats.packing import unpack
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5.0
 SAMPLE = 100  # offsets at each end of each partition
+Offsets = dict[TopicPartition, Committed | None]
 
 
 class Recovery:
-    def __init__(self, context: Context, member: Member, reader: Reader) -> None:
-        self.context, self._member, self._reader = context, member, reader
+    def __init__(self, context: Context, member: Member, reader: PartitionReader) -> None:
+        self._context, self._member, self._reader = context, member, reader
+        self._topics, self._cluster = context.topics, context.cluster
+        self._metrics = context.metrics
+        self._was_routed = False  # True if the group routed before it lost its state
 
     def scorer(self, number: int) -> Generator[None, None, Scorer]:
-        topics, started = self.context.topics, time.monotonic()
-        # Once these are stable, so is all that the last owner wrote.
-        sources = topics.input(number), topics.routed(number)
-        committed = {source: self._member.committed(source) for source in sources}
+        topics, started = self._topics, time.monotonic()
+        # Once the offsets are stable, so is all else that the last owner wrote.
+        partitions = topics.input(number), topics.routed(number)
+        committed = {partition: self._member.committed(partition) for partition in partitions}
         stored: Stored = {}
-        yield from self._show(number, self._read(topics.state(number), stored))
-        if stored:
-            scorer, ticks = self._load(number, stored)
+        yield from self._show(number, self._read(topics.state(number), stored, bounded=True))
+        checkpointer = Checkpointer(topics, number, self._cluster, self._metrics)
+        if checkpoint := self._load(number, checkpointer, stored):
+            manifest, detector, *_ = checkpoint
             stored.clear()
-            target = committed[sources[scorer.at.routed]]
-            yield from self._show(number, self._replay(scorer, ticks, target))
-            series, seconds = len(scorer.detector.keys()), time.monotonic() - started
+            yield from self._show(number, self._replay(checkpoint, checkpointer, committed))
+            series, seconds = len(detector.keys()), time.monotonic() - started
             log.info("Partition %d is restored: %d series in %.2f s.", number, series, seconds)
         else:
-            scorer = self._first_start(number, committed)
-            log.info("Partition %d starts at offset %d.", number, scorer.at.input_offset)
-        self.context.metrics.restoring(number, 1)
-        return scorer
+            manifest = self._first_manifest(committed)
+            detector = Detector(self._context.settings, partitions=topics.partitions)
+            checkpointer.urgent = True  # or a restart would not know where to replay from
+            log.info("Partition %d starts at offset %d.", number, manifest.input.offset)
+        self._metrics.restoring(number, 1)
+        return Scorer(self._context, number, detector, manifest, checkpointer)
+
+    def start(self, scorer: Scorer, into: Transaction) -> None:
+        """Bring a restored scorer in line with today's settings and today's input."""
+        scorer.adopt_settings(into)
+        if not scorer.routed and (cause := self._cause_to_route()):
+            scorer.start_routing(cause, into)
 
     def router(self) -> Generator[None, None, Router | None]:
         """None until every partition has been handed over."""
-        topics = self.context.topics
+        topics = self._topics
         stored: Stored = {}
         for _ in self._read(topics.router_state, stored):
             yield
-        handovers = {int(name): entry for name, entry in entries(stored, state.HANDOVER, Handover)}
+        handovers = {int(n): each for n, each in entries.under(stored, entries.HANDOVER, Handover)}
         if len(handovers) < topics.partitions:
             return None
-        saved = dict(entries(stored, state.PROGRESS, dict[int, int])).get(b"", {})
-        sources = {}
-        for number in sorted(handovers.keys() | saved.keys()):
-            handover = handovers.get(number, Handover(0, 0))
-            source = self.source(number)
-            source.position = max(source.position, handover.offset, saved.get(number, 0))
-            sources[topics.input(number)] = replace(source, history_end=handover.history_end)
+        saved = dict(entries.under(stored, entries.PROGRESS, RouterProgress)).get(b"")
+        relearning = not saved and any(each.history_repeated for each in handovers.values())
+        buffers = {}
+        for number in range(topics.found[topics.settings.input_topic].partitions):
+            start = _router_start(number, handovers.get(number), saved)
+            buffers[topics.input(number)] = self._input_buffer(number, *start, relearning)
+            yield
         residents: dict[int, int] = {}
-        for name, series in entries(stored, state.RESIDENTS, bytes):
+        for name, series in entries.under(stored, entries.RESIDENTS, bytes):
             home = int(name.split(b"/")[0])
             residents |= dict.fromkeys(np.frombuffer(series, "<i8").tolist(), home)
-        return Router(self.context, sources, Homes(topics.partitions, residents))
+        return Router(self._context, buffers, Homes(topics.partitions, residents))
 
-    def source(self, number: int) -> Source:
-        return Source(self._member.committed(self.context.topics.input(number)) or 0)
+    def _load(self, number: int, checkpointer: Checkpointer, stored: Stored) -> Checkpoint | None:
+        try:
+            checkpoint = checkpointer.load(stored, self._context.memory.require)
+            if checkpoint and checkpoint.manifest.input_topic != self._topics.settings.input_topic:
+                other = checkpoint.manifest.input_topic
+                raise StreamerError(f"It holds the series of {other!r}. Use another group.")
+        except StreamerError as error:
+            store = label(self._topics.state(number))
+            raise StreamerError(f"Cannot restore {store}. {error}") from None
+        return checkpoint
 
-    def cause_to_route(self) -> str | None:
+    def _first_manifest(self, committed: Offsets) -> Manifest:
+        """Where a partition without a checkpoint starts."""
+        topics, cluster = self._topics, self._cluster
+        (source, given), (inbox, given_inbox) = committed.items()
+        if given and self._replaced(source, given.position):
+            given = None
+        start, inbox_start = cluster.offset(source, FIRST), cluster.offset(inbox, FIRST)
+        history = History(cluster.offset(source, END) if topics.settings.learn_history else 0)
+        # An operator may set offsets for the input, but only workers sign them or read the inbox.
+        if given and (given.position.topic_id or given_inbox):
+            history = self._relearn(source, start, given.position.offset)
+            self._was_routed |= given.note == ROUTED
+            inbox_start = self._skip_inbox(inbox, inbox_start, given_inbox)
+        elif given:
+            start = given.position.offset
+        positions = topics.position(source, start), topics.position(inbox, inbox_start)
+        return Manifest(source.topic, *positions, False, history, reading={}, head=b"")
+
+    def _relearn(self, source: TopicPartition, first: int, committed: int) -> History:
+        committed = min(committed, self._cluster.offset(source, END))
+        held = max(0, committed - first)
+        self._metrics.disrupted("state_lost", relearned=held)
+        log.warning(
+            "The group has read %s up to offset %d, but its state is lost: %s was deleted or "
+            "emptied. Learning again, without alerts, from the %d offsets that the input holds.",
+            *(label(source), committed, self._topics.settings.state_topic, held),
+        )
+        return History(committed, repeated=True)
+
+    def _skip_inbox(self, inbox: TopicPartition, first: int, committed: Committed | None) -> int:
+        """Pass over routed events that would reach a blank detector ahead of its history."""
+        start = max(first, committed.position.offset if committed else 0)
+        end, skipped = max(start, self._cluster.offset(inbox, END)), 0
+        for records in self._records(inbox, self._topics.position(inbox, start), end):
+            self._was_routed |= any(key != entries.FORGET for key in records.keys)
+            steps = [step for step in InboxSource().steps(records) if isinstance(step, Events)]
+            skipped += sum(len(step.decoded.batch) for step in steps if not step.history)
+        if skipped:
+            self._metrics.gaps.inc(skipped)
+            log.warning("%d events in %s are learned, but not scored.", skipped, label(inbox))
+        return end
+
+    def _replay(
+        self, checkpoint: Checkpoint, checkpointer: Checkpointer, committed: Offsets
+    ) -> Iterator[float]:
+        at, detector, logged, _ = checkpoint
+        source, inbox = committed
+        partition, start = (inbox, at.inbox) if at.routed else (source, at.input)
+        reached = self._last_position(partition, start, checkpoint, committed[partition])
+        end = self._resume(partition, reached, committed[partition], unsaved_from=start.offset)
+        # If the topic has changed, or its id was unknown, the checkpoint must say so from now on.
+        checkpointer.urgent = end != reached
+
+        def records() -> Iterator[RecordColumns]:
+            for piece in self._reader.span(partition, start, end.offset):
+                checkpointer.note_read(len(piece.records.data))
+                checkpointer.urgent |= piece.jumped
+                yield piece.records
+
+        then = {name: getattr(detector.settings, name) for name in fields(DetectorSettings)}
+        decoder = Decoder(build(DecoderSettings, then | at.reading))
+        steps = InboxSource() if at.routed else InputSource(partial(decode, decoder), at)
+        for step in replayed(steps, records(), logged):
+            for _ in [None] if step is None else take_step(detector, step, quiet=True):
+                self._context.memory.require(detector.memory())
+                yield (1 + self._share(partition, start.offset, end.offset)) / 2
+        self._context.memory.require(detector.memory())
+        checkpointer.stale |= bool(logged)
+        if at.routed:
+            at.inbox = end
+        else:
+            commands = self._resume(inbox, at.inbox, committed[inbox])
+            checkpointer.urgent |= commands != at.inbox
+            at.input, at.inbox, at.history = end, commands, _history_left(at.history, reached, end)
+
+    def _last_position(
+        self,
+        partition: TopicPartition,
+        start: Position,
+        checkpoint: Checkpoint,
+        committed: Committed | None,
+    ) -> Position:
+        """The furthest that the last owner is known to have got, in the checkpoint's topic."""
+        known = [start, *filter(None, [checkpoint.published])]
+        known += [start.at(step.offset) for step in checkpoint.logged]
+        stored = _furthest(known, None)
+        replaced = self._replaced(partition, start)
+        if not replaced and (not committed or committed.position.offset < stored.offset):
+            self._metrics.disrupted("offsets_lost")
+            log.warning(
+                "The group's offset in %s has expired or was moved back. Going on from %d, "
+                "where the stored state ends.",
+                *(label(partition), stored.offset),
+            )
+        signed = committed and committed.position.topic_id
+        return _furthest(known, committed if signed or not replaced else None)
+
+    def _resume(
+        self,
+        partition: TopicPartition,
+        position: Position,
+        committed: Committed | None,
+        unsaved_from: int | None = None,
+    ) -> Position:
+        """Where to go on from this position, in the topic as it is today."""
+        topics = self._topics
+        replaced = self._replaced(partition, position)
+        if not position.topic_id and not committed:
+            # State from before topic ids were stored. Kafka drops the offsets of a deleted topic.
+            replaced = self._cluster.offset(partition, END) < position.offset
+        if not replaced:
+            today = Position(position.offset, topics.found[partition.topic].id, position.epoch)
+            return self._reader.undo_truncation(partition, today) if today.offset else today
+        lost = 0 if unsaved_from is None else position.offset - unsaved_from
+        self._metrics.disrupted("topic_recreated", lost=lost)
+        log.warning(
+            "%s was deleted and created again, so it is read from its start. The series keep "
+            "their models%s.",
+            label(partition),
+            f", without the {lost} offsets that they had read since the last checkpoint"
+            * (lost > 0),
+        )
+        return topics.position(partition, 0)
+
+    def _replaced(self, partition: TopicPartition, position: Position) -> bool:
+        return position.topic_id not in ("", self._topics.found[partition.topic].id)
+
+    def _input_buffer(
+        self, number: int, position: Position, history: History, relearning: bool
+    ) -> InputBuffer:
+        source = self._topics.input(number)
+        committed = self._member.committed(source)
+        if relearning and number >= self._topics.partitions and committed:
+            first = self._cluster.offset(source, FIRST)
+            history = self._relearn(source, first, committed.position.offset)
+            return InputBuffer(self._topics.position(source, first), history)
+        reached = _furthest([position], None if self._replaced(source, position) else committed)
+        start = self._resume(source, reached, committed)
+        return InputBuffer(start, _history_left(history, reached, start))
+
+    def _cause_to_route(self) -> str | None:
         """Why a partition may not be scored where it is, if that can be told beforehand."""
-        settings, topics = self.context.settings, self.context.topics
-        if (
-            partition_count(self.context.admin, settings.input_topic, "input_topic")
-            > topics.partitions
-        ):
+        settings, topics = self._context.settings, self._topics
+        if topics.found[settings.input_topic].partitions > topics.partitions:
             if settings.route == "never":
                 raise StreamerError(
                     f"The topic {settings.input_topic!r} has gained partitions, so its series have "
@@ -104,140 +262,88 @@ class Recovery:
             return "The setting route is always"
         if topics.compacted:
             return "The input is compacted and cannot be replayed"
-        return UNKEYED if topics.checks_keys and self._unkeyed else None
+        if self._was_routed:
+            return "The group routed before it lost its state"
+        return self._sampled_cause if topics.checks_keys else None
 
     @cached_property
-    def _unkeyed(self) -> bool:
-        """By a sample of every partition, lest keyed ones run ahead through a mixed backlog."""
-        topics, decoder = self.context.topics, Decoder(self.context.settings)
+    def _sampled_cause(self) -> str | None:
+        """Look at both ends of what is unread, lest keyed partitions run ahead of the others."""
+        topics, decoder = self._topics, Decoder(self._context.settings)
         inputs = list(map(topics.input, range(topics.partitions)))
-        firsts = self._offsets(inputs, OffsetSpec.EARLIEST)
-        for source, end in self._offsets(inputs, OffsetSpec.LATEST, "read_committed").items():
-            for start in {firsts[source], max(firsts[source], end - SAMPLE)}:
-                for records in self._reader.span(source, start, min(start + SAMPLE, end)):
-                    if records and not keyed_by_series(
-                        decode(decoder, records).batch, records.keys
-                    ):
-                        return True
-        return False
+        firsts = self._cluster.offsets(inputs, FIRST)
+        committed = self._cluster.group_offsets(topics.settings.group)
+        homes: dict[str, TopicPartition] = {}
+        for source, end in self._cluster.offsets(inputs, STABLE_END).items():
+            unread = max(firsts[source], committed[source].offset if source in committed else 0)
+            for start in {unread, max(firsts[source], end - SAMPLE)}:
+                position = topics.position(source, start)
+                for records in filter(
+                    None, self._records(source, position, min(start + SAMPLE, end))
+                ):
+                    if not keyed_by_series(decode(decoder, records).batch, records.keys):
+                        return UNKEYED
+                    keys = decode(decoder, records.split(unread)[1]).batch.keys
+                    if any(homes.setdefault(key, source) != source for key in keys):
+                        return MOVED
+        return None
 
-    def _read(self, partition: TopicPartition, stored: Stored) -> Iterator[float]:
-        start, end = self._bounds(partition)
-        for records in self._reader.span(partition, start, end):
+    def _records(
+        self, partition: TopicPartition, start: Position, end: int
+    ) -> Iterator[RecordColumns]:
+        return (piece.records for piece in self._reader.span(partition, start, end))
+
+    def _read(
+        self, partition: TopicPartition, stored: Stored, bounded: bool = False
+    ) -> Iterator[float]:
+        """Read up to the high watermark, since what lies behind an open transaction may count."""
+        start, end = (self._cluster.offset(partition, bound) for bound in (FIRST, END))
+        size = 0
+        for records in self._records(partition, self._topics.position(partition, start), end):
             for key, value in zip(records.keys, records.values, strict=True):
-                if value is None:
-                    stored.pop(key or b"", None)
-                else:
+                size += len(value or b"") - len(stored.pop(key or b"", b""))
+                if value is not None:
                     stored[key or b""] = value
+            if bounded:  # a new checkpoint's chunks come before the old ones are deleted
+                self._context.memory.require(size // 2)
             yield self._share(partition, start, end) / 2
 
-    def _first_start(self, number: int, committed: dict[TopicPartition, int | None]) -> Scorer:
-        settings, topics = self.context.settings, self.context.topics
-        (first, end), (first_routed, _) = map(self._bounds, committed)
-        offset, routed_offset = committed.values()
-        at = Manifest(
-            settings.input_topic,
-            first if offset is None else offset,
-            max(first_routed, routed_offset or 0),
-            routed=False,
-            history_end=end if settings.learn_history else 0,
-            reading={},
-            head=b"",
-        )
-        scorer = Scorer(self.context, number, Detector(settings, partitions=topics.partitions), at)
-        scorer.urgent = True  # or a restart would not know where to replay from
-        return scorer
-
-    def _load(self, number: int, stored: Stored) -> tuple[Scorer, list[Tick]]:
-        chunks = {
-            key.removeprefix(state.CHUNK).decode(errors="replace"): value
-            for key, value in stored.items()
-            if key.startswith(state.CHUNK)
-        }
-        try:
-            at = unseal(stored.get(state.MANIFEST, b""), Manifest, state.MANIFEST)
-            if at.input_topic != self.context.settings.input_topic:
-                raise StreamerError(
-                    f"It holds the series of {at.input_topic!r}. Use another group."
-                )
-            scorer = Scorer(self.context, number, snapshots.load(at.head, chunks), at)
-            ticks = [tick for _, tick in entries(stored, state.TICK, Tick)]
-        except StreamerError as error:
-            partition = _name(self.context.topics.state(number))
-            raise StreamerError(f"Cannot restore {partition}. {error}") from None
-        scorer.size, scorer.ticks = sum(map(len, stored.values())), len(ticks)
-        return scorer, ticks
-
-    def _replay(self, scorer: Scorer, logged: list[Tick], committed: int | None) -> Iterator[float]:
-        at, detector, ticks = scorer.at, scorer.detector, deque(logged)
-        source = scorer.inbox if at.routed else scorer.input
-        start = scorer.offsets[source]
-        end = max([start, committed or 0, *(tick.offset for tick in ticks)])
-        if committed is None or committed < end:
-            log.warning(
-                "The group's offset in %s has expired or was moved back. Going on from %d, "
-                "where the stored state ends.",
-                *(_name(source), end),
-            )
-        then = {name: getattr(detector.settings, name) for name in fields(DetectorSettings)}
-        decoder = Decoder(build(Settings, then | at.reading))
-
-        def feed(records: Records) -> None:
-            if at.routed:
-                kinds = state.EVENTS, state.HISTORY
-                pairs = zip(records.keys, records.values, strict=True)
-                batch = unpack([value or b"" for key, value in pairs if key in kinds])
-            else:
-                batch = decode(decoder, records).batch
-            if len(batch):
-                detector.feed(batch, quiet=True)
-
-        span = self._reader.span(source, start, min(end, self._bounds(source)[1]))
-        for records in span:
-            scorer.taken += len(records.data)
-            while ticks and records and ticks[0].offset <= records.offsets[-1]:
-                before, records = records.split(ticks[0].offset)
-                feed(before)
-                _repeat(detector, [ticks.popleft()])
-            feed(records)
-            yield (1 + self._share(source, start, end)) / 2
-        _repeat(detector, ticks)
-        setattr(at, "routed_offset" if at.routed else "input_offset", end)
-        scorer.stale = end > start or bool(logged)
-        scorer.urgent = source in self._reader.jumped
-        self._reader.jumped.clear()
-
-    def _show(self, number: int, steps: Iterator[float]) -> Iterator[None]:
+    def _show(self, number: int, shares: Iterator[float]) -> Iterator[None]:
         said = time.monotonic()
-        for share in steps:
-            self.context.metrics.restoring(number, share)
+        for share in shares:
+            self._metrics.restoring(number, share)
             if time.monotonic() - said >= PROGRESS_SECONDS:
                 log.info("Partition %d is %d%% restored.", number, 100 * share)
                 said = time.monotonic()
             yield
 
     def _share(self, partition: TopicPartition, start: int, end: int) -> float:
-        return min((self._reader.positions[partition] - start) / (end - start), 1)
-
-    def _bounds(self, partition: TopicPartition) -> tuple[int, int]:
-        """The end is the high watermark: what lies behind an open transaction may yet count."""
-        specs = OffsetSpec.EARLIEST, OffsetSpec.LATEST
-        first, end = (self._offsets([partition], spec)[partition] for spec in specs)
-        return first, end
-
-    def _offsets(
-        self, partitions: list[TopicPartition], spec: int, isolation: str = "read_uncommitted"
-    ) -> dict[TopicPartition, int]:
-        found = self.context.admin.list_partition_offsets(
-            dict.fromkeys(partitions, spec), isolation
-        )
-        return {partition: entry.offset for partition, entry in found.items()}
+        at = self._reader.positions.get(partition)
+        return (at.offset - start) / (end - start) if at and start <= at.offset < end else 1
 
 
-def _repeat(detector: Detector, ticks: Iterable[Tick]) -> None:
-    for tick in ticks:
-        detector.tick(tick.time, paged=tick.paged, quiet=True)
+def _furthest(known: list[Position], committed: Committed | None) -> Position:
+    """The group's offset counts too, unless it is known to be of another topic."""
+    topic_id = known[0].topic_id
+    if committed and not (topic_id and committed.position.topic_id not in ("", topic_id)):
+        known = [*known, committed.position]
+    best = max(known, key=lambda position: (position.offset, position.epoch))
+    return Position(best.offset, topic_id, best.epoch)
 
 
-def _name(partition: TopicPartition) -> str:
-    return f"{partition.topic}[{partition.partition}]"
+def _history_left(history: History, reached: Position, resumed: Position) -> History:
+    """Records that have replaced those of the history are new, and may raise alerts."""
+    same = resumed.offset == reached.offset and reached.topic_id in ("", resumed.topic_id)
+    return history if same else history.until(resumed.offset)
+
+
+def _router_start(
+    number: int, handover: Handover | None, saved: RouterProgress | None
+) -> tuple[Position, History]:
+    """Where the state topic says that the router stands in an input partition."""
+    position = saved.positions.get(number, Position(0)) if saved else Position(0)
+    if saved and (position.topic_id or not handover):
+        return position, saved.histories.get(number, History())
+    handover = handover or Handover(0, 0)
+    start = Position(max(position.offset, handover.offset), handover.topic_id)
+    return start, History(handover.history_end, handover.history_repeated)

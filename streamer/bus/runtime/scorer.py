@@ -1,223 +1,269 @@
-"""One partition's detector at work: it scores, keeps a log of ticks, and writes checkpoints.
-
-It takes events straight from its input partition for as long as records are keyed by series.
-After that, and for good, it takes them from its partition of the routed topic, which also brings
-its commands.
-"""
+"""One partition's detector at work: it takes the steps that its records call for, and publishes."""
 
 import logging
-import time
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache, partial
-from itertools import groupby
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError
-from kafka.partitioner import murmur2
 
-from streamer.bus.client.records import Records
+from streamer.bus.client.positions import Committed, Position
+from streamer.bus.client.reader import Piece
+from streamer.bus.client.transaction import Outgoing, Transaction
 from streamer.bus.routing.merge import fingerprints
-from streamer.bus.runtime import state
+from streamer.bus.routing.placement import java_hash
 from streamer.bus.runtime.context import TICK_SECONDS, Context
-from streamer.bus.runtime.intake import dead_letters, keyed_by_series, routed_letters
-from streamer.bus.runtime.state import Handover, Manifest, Tick, record, seal, unseal
-from streamer.bus.runtime.transaction import Message, Transaction
+from streamer.bus.runtime.decoding import keyed_by_series
+from streamer.bus.runtime.steps import (
+    Events,
+    Forget,
+    InboxSource,
+    InputSource,
+    StepSource,
+    take_step,
+)
+from streamer.bus.state import entries
+from streamer.bus.state.checkpointer import Checkpointer
+from streamer.bus.state.entries import Handover, Logged, Manifest, MemoryLimit, Tick, record, seal
 from streamer.config.fields import fields
 from streamer.config.input import InputSettings
-from streamer.detector import Detector, Outcome, snapshots
+from streamer.detector import Detector, Outcome
+from streamer.events import Reject
 from streamer.formats.encoder import encoder
-from streamer.formats.packing import unpack
 
 log = logging.getLogger(__name__)
-SHORTEST_INTERVAL = 5.0  # between checkpoints, in seconds
-IDLE_BYTES_PER_SECOND = 50_000  # that a group's checkpoints may write, however little comes in
-PAGE_SECONDS = 60.0
+PAGE_SECONDS = 60.0  # for which silences in other partitions belong to the same page
 UNKEYED = "Some records are not keyed by their series"
-RESIDENTS_PER_RECORD = 100_000
+MOVED = "Producers have begun to send some series to other partitions"
+RESIDENTS_PER_RECORD = 60_000
 
 
 class Scorer:
-    def __init__(self, context: Context, number: int, detector: Detector, at: Manifest) -> None:
-        self.context, self.number, self.detector, self.at = context, number, detector, at
-        topics = context.topics
-        self.input, self.inbox = topics.input(number), topics.routed(number)
-        self.store = topics.state(number)
-        self.urgent = False  # a replay could not get here, so a checkpoint must join the commit
-        self.stale = False  # the last checkpoint is behind
-        self.ticks = 0  # logged since then
-        self.size = 0  # its bytes
-        self.taken = 0  # bytes read since then
-        self._saved = time.monotonic()
-        self._ticked = 0.0
+    def __init__(
+        self,
+        context: Context,
+        number: int,
+        detector: Detector,
+        manifest: Manifest,
+        checkpointer: Checkpointer,
+    ) -> None:
+        self.number, self.detector, self.checkpointer = number, detector, checkpointer
+        self._context, self._at = context, manifest  # which is kept up to date as it reads
+        self._input, self._inbox = context.topics.input(number), context.topics.routed(number)
+        self._input_source = InputSource(context.decoder.read, manifest)
+        self._inbox_source = InboxSource()
         self._encode = encoder(context.settings)
+        self._ticked = 0.0
+        self._published = False  # in this round
+        context.placement.adopt(number, detector.keys())
 
     @property
-    def offsets(self) -> dict[TopicPartition, int]:
-        inbox = {self.inbox: self.at.routed_offset}
-        return inbox if self.at.routed else inbox | {self.input: self.at.input_offset}
+    def routed(self) -> bool:
+        return self._at.routed
 
-    def take(
-        self, source: TopicPartition, records: Records | None, end: int, into: Transaction
-    ) -> None:
-        """Score the records, after which the source stands at `end`."""
-        if records:
-            self.taken += len(records.data)
-            self.stale = True
-        if source == self.inbox:
-            for kind, run in _runs(records) if records else ():
-                self._obey(kind, run, into)
-            self.at.routed_offset = end
-        elif not self.at.routed:
-            parts = records.split(self.at.history_end) if records else ()
-            for part, quiet in zip(parts, (True, False), strict=False):
-                if part and not self._score(part, quiet, into):
-                    self.at.input_offset = int(part.offsets[0])
-                    self.start_routing(UNKEYED, into)
-                    return
-            self.at.input_offset = end
+    @property
+    def positions(self) -> dict[TopicPartition, Position]:
+        inbox = {self._inbox: self._at.inbox}
+        return inbox if self.routed else inbox | {self._input: self._at.input}
+
+    def take(self, piece: Piece, into: Transaction) -> Piece | None:
+        """Score the piece. If the transaction fills up first, return the rest of it."""
+        self.checkpointer.stale |= bool(piece.records)
+        if piece.jumped:
+            self.demand_checkpoint(into)
+        if piece.partition == self._inbox:
+            rest = self._take_inbox(piece, into)
+            self._at.inbox = rest.start if rest else piece.end
+        elif self.routed:
+            return None
+        else:
+            rest = self._take_input(piece, into)
+        if not rest:
+            self.checkpointer.note_read(len(piece.records.data))
+        return rest
 
     def finish(self, into: Transaction) -> None:
-        """End the round. Time passes only for a partition that has nothing left to read."""
-        ends = self.context.ends
-        caught_up = not self.at.routed and ends.reached(self.input, self.at.input_offset)
-        if caught_up and ends.steady and ends.time >= self._ticked + TICK_SECONDS:
-            self._tick(self.at.input_offset, ends.time, into)
-        into.offsets |= self.offsets
+        """End the round. The clock moves only up to a time by which the input has all been read."""
+        at = self._at
+        if not self.routed and not into.full:
+            now = self._context.ends.read_until(self._input, at.input.offset)
+            if now >= self._ticked + TICK_SECONDS:
+                self._tick(at.input.offset, now, into)
+        if self._published:
+            self.checkpointer.log_published(at.inbox if self.routed else at.input, into)
+            self._published = False
+        self._add_offsets(into)
 
-    def adopt_settings(self, into: Transaction) -> None:
-        """The replay used the checkpoint's settings. From here on today's apply."""
-        settings = self.context.settings
-        outcome = self.detector.reconfigure(settings, partitions=self.context.topics.partitions)
-        self._publish(outcome, into)
-        reading = {name: getattr(settings, name) for name in fields(InputSettings)}
-        self.urgent |= outcome.changed or seal(reading) != seal(self.at.reading)
-        self.at.reading = reading
-
-    def start_routing(self, cause: str, into: Transaction) -> None:
-        log.info("%s, so events now go through %s.", cause, self.inbox.topic)
-        topics = self.context.topics
-        into.messages += [
-            record(topics.routed(n), state.ROUTE, b"") for n in range(topics.partitions)
-        ]
-        self._hand_over(into)
-
-    @property
-    def due(self) -> bool:
-        """Small state is saved often, and large state once three times its size has come in."""
-        topics, age = self.context.topics, time.monotonic() - self._saved
-        limit = min(self.context.settings.checkpoint_interval, topics.retention_seconds / 10)
-        affordable = self.size * topics.partitions / IDLE_BYTES_PER_SECOND
-        return self.stale and (
-            age >= limit
-            or self.taken >= topics.retention_bytes / 4
-            or (age >= SHORTEST_INTERVAL and (age >= affordable or self.taken >= 3 * self.size))
-        )
+    def demand_checkpoint(self, into: Transaction) -> None:
+        """Have a checkpoint join this commit. A large one ends the round, to bound the memory."""
+        self.checkpointer.urgent = True
+        into.size += self.detector.memory()
 
     def checkpoint(self, into: Transaction) -> None:
-        """Being one transaction, it replaces the last checkpoint whole or not at all."""
-        snapshot = snapshots.dump(self.detector)
-        self.at.head = snapshot.head
-        written = {state.CHUNK + name.encode(): chunk for name, chunk in snapshot.chunks.items()}
-        written[state.MANIFEST] = seal(self.at)
-        gone = [state.CHUNK + name.encode() for name in snapshot.gone]
-        gone += map(_tick_key, range(self.ticks))
-        into.messages += [record(self.store, key, value) for key, value in written.items()]
-        into.messages += [record(self.store, key, None) for key in gone]
-        into.offsets |= self.offsets
-        self.size = sum(map(len, written.values()))
-        into.afterwards.append(partial(self.context.metrics.state_bytes.inc, self.size))
-        if self.at.routed_offset:
-            into.afterwards.append(partial(self._purge, self.at.routed_offset))
-        self.urgent = self.stale = False
-        self.ticks, self.taken, self._saved = 0, 0, time.monotonic()
+        self.checkpointer.save(self.detector, self._at, into)
+        self._add_offsets(into)
 
-    def _score(self, records: Records, quiet: bool, into: Transaction) -> bool:
-        """Does nothing, and returns False, if their series may be in other partitions too."""
-        context = self.context
-        decoded = context.intake.read(records)
-        if context.topics.checks_keys and not keyed_by_series(decoded.batch, records.keys):
-            return False
-        outcome = self.detector.feed(decoded.batch, quiet=quiet)
+    def adopt_settings(self, into: Transaction) -> None:
+        """The replay used the checkpoint's settings. From here on, today's apply."""
+        settings = self._context.settings
+        outcome = self.detector.reconfigure(settings, partitions=self._context.topics.partitions)
         self._publish(outcome, into)
-        rejects = decoded.rejects + outcome.rejects
-        into.messages += dead_letters(context.topics, records, rejects).values()
-        context.count(len(records), decoded, into)
-        return True
+        reading = {name: getattr(settings, name) for name in fields(InputSettings)}
+        if self.checkpointer.urgent or outcome.changed or seal(reading) != seal(self._at.reading):
+            self.demand_checkpoint(into)
+        self._at.reading = reading
 
-    def _obey(self, kind: bytes | None, records: Records, into: Transaction) -> None:
-        if kind != state.FORGET and not self.at.routed:
-            self._hand_over(into)
-        values = [value or b"" for value in records.values]
-        if kind in (state.EVENTS, state.HISTORY):
-            batch = unpack(values)
-            outcome = self.detector.feed(replace(batch, origins=None), quiet=kind == state.HISTORY)
-            self._publish(outcome, into)
-            into.messages += routed_letters(self.context.topics, records, batch, outcome.rejects)
-        elif kind == state.TIME:
-            for offset, value in zip(records.offsets.tolist(), values, strict=True):
-                self._tick(offset + 1, unseal(value, float, state.TIME), into)
-        elif kind == state.FORGET:
-            for value in values:
-                outcome = self.detector.forget(unseal(value, str, state.FORGET))
+    def start_routing(self, cause: str, into: Transaction) -> None:
+        """Switch the whole group to routing, for good."""
+        log.info("%s, so events now go through %s.", cause, self._inbox.topic)
+        topics = self._context.topics
+        into.add(record(topics.routed(n), entries.ROUTE, b"") for n in range(topics.partitions))
+        self._hand_over(into)
+
+    def _take_input(self, piece: Piece, into: Transaction) -> Piece | None:
+        at = self._at
+        if piece.end.offset < at.input.offset:
+            at.history = at.history.until(piece.end.offset)
+        for events in self._input_source.steps(piece.records):
+            at.input = piece._replace(records=events.records).start
+            if cause := self._cause_to_route(events):
+                self.start_routing(cause, into)
+                return None
+            scored = self._score(self._input_source, events, into)
+            if not self._is_repeated(scored):
+                self._context.count(len(scored.records), scored.decoded, into)
+            if rest := _rest(piece, int(scored.records.offsets[-1]) + 1, into):
+                at.input = rest.start
+                return rest
+        at.input = piece.end
+        return None
+
+    def _take_inbox(self, piece: Piece, into: Transaction) -> Piece | None:
+        for step in self._inbox_source.steps(piece.records):
+            if isinstance(step, Forget):
+                self._forget(step, into)
+                continue
+            if not self.routed:
+                self._hand_over(into)
+            if isinstance(step, Events):
+                done = int(self._score(self._inbox_source, step, into).records.offsets[-1]) + 1
+            elif isinstance(step, Tick):
+                self._tick(done := step.offset, step.time, into)
+            else:
+                continue
+            if rest := _rest(piece, done, into):
+                return rest
+        return None
+
+    def _cause_to_route(self, events: Events) -> str | None:
+        """Why the series of these events may be in other partitions too, if they may."""
+        context, batch = self._context, events.decoded.batch
+        if not context.topics.checks_keys:
+            return None
+        if not keyed_by_series(batch, events.records.keys):
+            return UNKEYED
+        new_keys = self.detector.unknown(batch.keys)
+        return MOVED if context.placement.has_moved(self.number, new_keys) else None
+
+    def _score(self, source: StepSource, events: Events, into: Transaction) -> Events:
+        """Returns the events that were scored: all, unless the transaction has filled up."""
+        self._renew_limit(int(events.records.offsets[0]), into)
+        taken, rejects = self._feed(events, 0, into, may_stop=True)
+        if taken < len(events.decoded.batch):
+            # An offset cannot point into a record, so the last one must be finished.
+            (head,) = source.steps(events.records[: events.records_of(taken)])
+            assert isinstance(head, Events)
+            events = head
+            rejects += self._feed(events, taken, into, may_stop=False)[1]
+        self._context.memory.update(self.number, self.detector.memory())
+        if not self._is_repeated(events):
+            self._write(list(source.letters(self._context.topics, events, rejects)), into)
+        return events
+
+    def _feed(
+        self, events: Events, start: int, into: Transaction, *, may_stop: bool
+    ) -> tuple[int, list[Reject]]:
+        """Score the events from `start` on. Returns where it stopped, and the rejects."""
+        taken, rejects = start, []
+        for outcome in take_step(self.detector, events.after(start)):
+            taken += outcome.taken
+            rejects += [each._replace(origin=start + each.origin) for each in outcome.rejects]
+            into.points += len(outcome.scores)
+            if not self._is_repeated(events):
                 self._publish(outcome, into)
-                if outcome.changed:
-                    log.info("Partition %d has forgotten a series, as asked.", self.number)
-            self.urgent = True
+            if may_stop and taken and into.full:
+                break
+        return taken, rejects
+
+    def _is_repeated(self, events: Events) -> bool:
+        """True if they were scored before the state was lost, and so give no output now."""
+        return events.history and self._at.history.repeated
+
+    def _renew_limit(self, offset: int, into: Transaction) -> None:
+        memory = self._context.memory
+        memory.update(self.number, self.detector.memory())
+        if (limit := memory.new_limit(self.number, self.detector.memory_limit)) is not None:
+            self._take_logged(MemoryLimit(offset, limit), into)
 
     def _tick(self, offset: int, now: float, into: Transaction) -> None:
-        partition, when = self.context.paged
-        tick = Tick(offset, now, partition != self.number and now - when < PAGE_SECONDS)
-        outcome = self.detector.tick(tick.time, paged=tick.paged)
-        self._ticked = now
-        if outcome.changed:
-            self._publish(outcome, into)
-            into.messages.append(record(self.store, _tick_key(self.ticks), seal(tick)))
-            self.ticks += 1
-            self.stale = True
+        partition, when = self._context.paged
+        paged = partition != self.number and now - when < PAGE_SECONDS
+        outcome, self._ticked = self._take_logged(Tick(offset, now, paged), into), now
         if any(alert.kind == "silence" and alert.severity == "page" for alert in outcome.alerts):
-            self.context.paged = self.number, now
+            self._context.paged = self.number, now
+
+    def _take_logged(self, step: Logged, into: Transaction) -> Outcome:
+        (outcome,) = take_step(self.detector, step)
+        if outcome.changed:
+            into.points += len(outcome.scores)
+            self._publish(outcome, into)
+            self.checkpointer.log(step, into)
+            self._context.memory.update(self.number, self.detector.memory())
+        return outcome
+
+    def _forget(self, step: Forget, into: Transaction) -> None:
+        (outcome,) = take_step(self.detector, step)
+        self._publish(outcome, into)
+        self.demand_checkpoint(into)
+        if outcome.changed:
+            log.info("Partition %d has forgotten a series, as asked.", self.number)
+            self._context.placement.adopt(self.number, self.detector.keys())
 
     def _publish(self, outcome: Outcome, into: Transaction) -> None:
-        topic, count = self.context.settings.alerts_topic, self.context.topics.alert_partitions
+        topic, count = self._context.settings.alerts_topic, self._context.topics.alert_partitions
         encode = self._encode
-        into.messages += [
-            Message(topic, _hash(alert.key) % count, alert.key.encode(), encode(alert))
+        alerts = [
+            Outgoing(topic, java_hash(alert.key) % count, alert.key.encode(), encode(alert))
             for alert in outcome.alerts
         ]
-        into.afterwards.append(partial(self.context.metrics.observe, outcome))
+        self._write(alerts, into)
+        into.afterwards.append(self._context.metrics.tally(outcome))
+
+    def _write(self, output: list[Outgoing], into: Transaction) -> None:
+        into.add(output)
+        self._published |= bool(output)
+
+    def _add_offsets(self, into: Transaction) -> None:
+        into.offsets[self._inbox] = Committed(self._at.inbox)
+        if not self.routed:
+            note = self._context.placement.note(self.number)
+            into.offsets[self._input] = Committed(self._at.input, note)
 
     def _hand_over(self, into: Transaction) -> None:
         """Leave the input to the router, and tell it which series already have their home here."""
-        store, residents = self.context.topics.router_state, fingerprints(self.detector.keys())
+        at, store = self._at, self._context.topics.router_state
+        residents = fingerprints(self.detector.keys())
         for start in range(0, len(residents), RESIDENTS_PER_RECORD):
             part = residents[start : start + RESIDENTS_PER_RECORD].tobytes()
-            key = state.RESIDENTS + b"%d/%d" % (self.number, start)
-            into.messages.append(record(store, key, seal(part)))
-        handover = seal(Handover(self.at.input_offset, self.at.history_end))
-        into.messages.append(record(store, state.HANDOVER + b"%d" % self.number, handover))
-        into.offsets |= self.offsets
-        self.at.routed = self.urgent = True
-
-    def _purge(self, offset: int) -> None:
-        try:
-            self.context.admin.delete_records({self.inbox: offset})
-        except KafkaError as error:
-            log.warning("Cannot trim %s, which grows until that works: %s", self.inbox.topic, error)
+            into.add(
+                [record(store, entries.RESIDENTS + b"%d/%d" % (self.number, start), seal(part))]
+            )
+        handover = Handover(at.input.offset, at.history.end, at.history.repeated, at.input.topic_id)
+        into.add([record(store, entries.HANDOVER + b"%d" % self.number, seal(handover))])
+        self._add_offsets(into)
+        at.routed = True
+        self.demand_checkpoint(into)
 
 
-def _runs(records: Records) -> Iterator[tuple[bytes | None, Records]]:
-    """Of records with the same key."""
-    start = 0
-    for key, run in groupby(records.keys):
-        yield key, records[start : (start := start + len(list(run)))]
-
-
-def _tick_key(number: int) -> bytes:
-    return state.TICK + b"%010d" % number
-
-
-@lru_cache(1 << 16)
-def _hash(key: str) -> int:
-    """That of Kafka's own partitioner, which kafka-python is slow to work out."""
-    return int(murmur2(key.encode())) & 0x7FFFFFFF
+def _rest(piece: Piece, done: int, into: Transaction) -> Piece | None:
+    """The records from the offset `done` on, if they must wait for the next round."""
+    if into.full and (records := piece.records.split(done)[1]):
+        return Piece(records, piece.end)
+    return None

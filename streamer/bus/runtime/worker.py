@@ -10,57 +10,85 @@ from typing import Any
 from kafka import TopicPartition
 from kafka.errors import KafkaError
 
-from streamer.bus.client import connection
+from streamer.bus.client.cluster import PASSING, Cluster, TopicChanged
+from streamer.bus.client.ends import Ends
 from streamer.bus.client.member import Member
-from streamer.bus.client.reader import Ends, Reader
-from streamer.bus.client.topics import prepare
-from streamer.bus.routing.router import Router
+from streamer.bus.client.positions import Committed
+from streamer.bus.client.reader import PartitionReader
+from streamer.bus.client.records import ReadLimits
+from streamer.bus.client.transaction import RECORD_BYTES, Committer, Transaction
+from streamer.bus.routing.placement import Placement
+from streamer.bus.routing.router import InputBuffer, Router
 from streamer.bus.runtime.context import Context
-from streamer.bus.runtime.intake import Intake
+from streamer.bus.runtime.decoding import LiveDecoder
+from streamer.bus.runtime.health import Health
+from streamer.bus.runtime.memory import MemoryBudget, NoRoom
 from streamer.bus.runtime.recovery import Recovery
 from streamer.bus.runtime.scorer import Scorer
-from streamer.bus.runtime.transaction import Committer, Transaction
-from streamer.config.settings import Settings
+from streamer.bus.topics.preparation import prepare
+from streamer.config.settings import RunSettings
 from streamer.metrics import Metrics
 
 log = logging.getLogger(__name__)
 BACKLOG_INTERVALS = 5
 RESTORE_SECONDS = 0.2  # of each round
 SURVEY_SECONDS = 1.0
-PATIENCE_SECONDS = 5.0
-LIVE = {"fetch_max_wait_ms": 50, "fetch_max_bytes": 2 << 20, "max_partition_fetch_bytes": 1 << 19}
+FETCH_BYTES, ALL_FETCHES_BYTES = 512 << 10, 32 << 20  # for each partition, and for all together
+LIVE = {"fetch_max_wait_ms": 50, "fetch_max_bytes": 2 << 20}
 RESTORE = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2 << 20}
 
 
 class Grown(KafkaError):  # type: ignore[misc]
     """The round may have scored a series in the wrong partition, so it must not be committed."""
 
+    def __str__(self) -> str:
+        return f"The topic {self.args[0]!r} has gained partitions"
+
+
+def read_limits(settings: RunSettings) -> ReadLimits:
+    # A record that is cut short must still be too large for the decoder.
+    return ReadLimits(record_bytes=max(RECORD_BYTES, settings.max_record_bytes) + 1)
+
 
 class Worker:
     """After a failure its memory may be ahead of Kafka, so it is discarded whole."""
 
-    def __init__(self, settings: Settings, metrics: Metrics, name: str, again: bool) -> None:
-        self.settings, self.metrics = settings, metrics
+    def __init__(self, settings: RunSettings, metrics: Metrics, health: Health, name: str) -> None:
+        self.settings, self.metrics, self._health = settings, metrics, health
         self.scorers: dict[int, Scorer] = {}
         self.router: Router | None = None
         self._restoring: Generator[None, None, None] | None = None
-        self._restored = -1  # the partition that this is for
-        self._committed: dict[TopicPartition, int] = {}
+        self._restored = -1  # the partition that `_restoring` is for
+        self._committed: dict[TopicPartition, Committed] = {}
         self._lags: set[TopicPartition] = set()
-        self._surveyed, self._began, self._patience = 0.0, time.time(), PATIENCE_SECONDS
+        self._surveyed = 0.0
         self._transaction = Transaction()
+        self._topics_read: set[str] = set()  # in this round
         with contextlib.ExitStack() as clients:
 
             def opened(client: Any) -> Any:
                 return clients.enter_context(contextlib.closing(client))
 
-            admin = opened(connection.admin(settings))
-            topics, ends = prepare(admin, settings), opened(Ends(settings, again))
-            self.context = Context(settings, topics, metrics, Intake(settings), ends, admin)
-            self._committer: Committer = opened(Committer(settings, name))
+            cluster: Cluster = opened(Cluster(settings))
+            topics = prepare(cluster, settings)
+            ends, placement = Ends(cluster, health.has_failed), Placement(topics, cluster)
+            decoder, memory = LiveDecoder(settings), MemoryBudget(settings, metrics)
+            self.context = Context(
+                settings, topics, metrics, cluster, ends, decoder, placement, memory
+            )
+            committer = Committer(settings, name, topics.batch_bytes, topics.request_bytes)
+            self._committer: Committer = opened(committer)
             self._committer.start()
-            self._reader: Reader = opened(Reader(settings, metrics, **LIVE))
-            restorer = opened(Reader(settings, metrics, **RESTORE))
+            limits = read_limits(settings)
+            inputs = topics.found[settings.input_topic].partitions
+            fetch = min(FETCH_BYTES, ALL_FETCHES_BYTES // inputs)
+            live = limits._replace(piece_bytes=2 * fetch)
+            self._reader: PartitionReader = opened(
+                PartitionReader(
+                    settings, cluster, metrics, live, max_partition_fetch_bytes=fetch, **LIVE
+                )
+            )
+            restorer = opened(PartitionReader(settings, cluster, metrics, limits, **RESTORE))
             self._member: Member = opened(Member(settings, name))
             self._recovery = Recovery(self.context, self._member, restorer)
             self._clients = clients.pop_all()
@@ -70,18 +98,19 @@ class Worker:
             self.metrics.beat()
             for number in self._member.poll():
                 self._release(number)
-            if self._member.generation:
-                self._round()
-            else:
+            if not self._member.generation:
                 self.metrics.ready = False
-            self._report_outage()
+                self._health.waiting()
+                continue
+            try:
+                self._round()
+            except TopicChanged as change:
+                self._save_before(change)
+                raise
         self.metrics.ready = False
-        # It keeps its last generation: the group cannot form a new one until this worker answers.
+        # Its generation is still valid, since the group waits for this worker to form a new one.
         if self._member.generation and self.context.ends.update(list(self._reader.positions)):
-            for task in self._tasks():
-                if task.stale:
-                    task.checkpoint(self._transaction)
-                    self._commit()
+            self._checkpoint_all()
 
     def close(self) -> None:
         self.metrics.ready = False
@@ -98,50 +127,121 @@ class Worker:
         self.metrics.ready = answered and not self._missing()
         # 1. Read and score.
         interval = self.settings.commit_interval
-        busy = self._read(started + interval)
+        self._read(started + interval)
         while self._behind() and time.monotonic() < started + BACKLOG_INTERVALS * interval:
-            busy |= self._read(time.monotonic() + interval / 10)
-        surveying = started >= self._surveyed + SURVEY_SECONDS
-        if answered and (busy or surveying):
-            self._count_partitions()
+            if self._must_pause():
+                break
+            self._read(time.monotonic() + interval / 10)
         for task in self._tasks():
             task.finish(self._transaction)
+        surveying = started >= self._surveyed + SURVEY_SECONDS
         scorers = self.scorers.values()
-        # One at a time, to keep transactions short.
-        for scorer in [s for s in scorers if s.urgent] or [s for s in scorers if s.due][:1]:
+        # Checkpoints that can wait go one at a time, to keep transactions short.
+        saving = [scorer for scorer in scorers if scorer.checkpointer.urgent]
+        saving = saving or [scorer for scorer in scorers if scorer.checkpointer.due][:1]
+        answered &= self._verify_topics(surveying, bool(saving))
+        for scorer in saving:
             scorer.checkpoint(self._transaction)
         self._commit()
         self._show_lag()
+        if answered:
+            self._health.working(caught_up=not self._missing() and not self._behind())
+        else:
+            self._health.waiting()
         if surveying:
             self._surveyed = started
             for number, scorer in self.scorers.items():
                 self.metrics.survey(number, scorer.detector)
 
-    def _read(self, deadline: float) -> bool:
-        """Whether any record came."""
-        reader, busy = self._reader, False
-        if not reader.positions:
+    def _read(self, deadline: float) -> None:
+        """Read and score until the deadline, or until the transaction is full."""
+        transaction = self._transaction
+        if not self._reader.positions:
             time.sleep(max(0, deadline - time.monotonic()))
-            return False
-        while True:
-            sources = self._follow()
-            polled = reader.poll(deadline - time.monotonic())
-            started = time.perf_counter()
-            for source, task in sources.items():
-                task.take(source, polled.get(source), reader.positions[source], self._transaction)
-                task.urgent |= source in reader.jumped
-            reader.jumped.clear()
+            return
+        while not self._must_pause():
+            tasks, seconds = self._follow(), 0.0
+            for piece in self._reader.poll(deadline - time.monotonic()):
+                started = time.perf_counter()
+                self._topics_read.add(piece.partition.topic)
+                if rest := tasks[piece.partition].take(piece, transaction):
+                    self._reader.put_back(rest)
+                seconds += (time.perf_counter() - started) * bool(piece.records)
+                if self._must_pause():
+                    break
             if self.router:
-                self.router.relieve(self._transaction)
-            if polled:
-                self.metrics.batch_seconds.observe(time.perf_counter() - started)
-                busy = True
+                self.router.relieve(transaction)
+            if seconds:
+                self.metrics.batch_seconds.observe(seconds)
             if time.monotonic() >= deadline:
-                return busy
+                return
 
-    def _commit(self) -> None:
+    def _must_pause(self) -> bool:
+        return self._transaction.full or self.context.memory.reserved
+
+    def _verify_topics(self, surveying: bool, saving: bool) -> bool:
+        """Raise if the round rests on a topic that has changed. False if Kafka does not answer.
+
+        A fetch or a write names a topic only by its name. And producers move keys as soon as the
+        input gains partitions. So this comes after reading, and before each commit.
+        """
+        topics, source = self.context.topics, self.settings.input_topic
+        used = self._topics_read | {record.topic for record in self._transaction.records}
+        names = topics.found.keys() if surveying or saving else used | {source}
+        if used or saving:
+            found = self.context.cluster.topics(names)
+        else:  # nothing is at stake, so an outage need not cost the worker its state
+            try:
+                found = self.context.cluster.topics_once(names)
+            except PASSING:
+                return False
+        topics.expect(names, found)
+        count = found[source].partitions
+        if count > topics.partitions and not all(s.routed for s in self.scorers.values()):
+            raise Grown(source)
+        while self.router and (number := len(self.router.buffers)) < count:
+            log.info("Partition %d of %s is new, and is routed.", number, source)
+            added = topics.input(number)
+            self.router.buffers[added] = InputBuffer(topics.position(added, 0))
+        self._topics_read.clear()
+        return True
+
+    def _save_before(self, change: TopicChanged) -> None:
+        """A deleted input cannot be replayed, so store what was learned from it while possible."""
+        source = self.settings.input_topic
+        # The records of this round may be from the new topic, and then nothing of it may count.
+        if change.topic != source or (change.replaced and source in self._topics_read):
+            return
+        if self.router:
+            self.router.drain(self._transaction)
+        for scorer in self.scorers.values():
+            scorer.finish(self._transaction)
+        unread = [(p, at.offset) for p, at in self._reader.positions.items() if p.topic == source]
+        if lost := sum(self.context.ends.lag(*each) for each in unread):
+            self.metrics.gaps.inc(lost)
+            log.warning("%d offsets of %s were deleted before they were read.", lost, source)
+        self._checkpoint_all(without=source)
+
+    def _checkpoint_all(self, without: str | None = None) -> None:
+        """Commit what is left of the round, and then a checkpoint of each partition.
+
+        `without` is a deleted topic, for which Kafka takes no offsets.
+        """
+        written = self.context.topics.found.keys() - {self.settings.input_topic}
+        self.context.topics.expect(written, self.context.cluster.topics(written))
+        for scorer in self.scorers.values():
+            if scorer.checkpointer.urgent:
+                scorer.checkpoint(self._transaction)
+        self._commit(without)
+        for scorer in self.scorers.values():
+            if scorer.checkpointer.stale:
+                scorer.checkpoint(self._transaction)
+                self._commit(without)
+
+    def _commit(self, without: str | None = None) -> None:
         transaction, self._transaction = self._transaction, Transaction()
-        if transaction.messages or not transaction.offsets.items() <= self._committed.items():
+        transaction.offsets = {p: at for p, at in transaction.offsets.items() if p.topic != without}
+        if transaction.records or not transaction.offsets.items() <= self._committed.items():
             with self.metrics.commit_seconds.time():
                 self._committer.commit(transaction, self._member.generation)
             self._committed = transaction.offsets
@@ -153,63 +253,52 @@ class Worker:
         return [*self.scorers.values(), *filter(None, [self.router])]
 
     def _follow(self) -> dict[TopicPartition, Scorer | Router]:
-        """Read what the tasks want now, and say which wants each partition."""
-        offsets = {task: task.offsets for task in self._tasks()}
-        self._reader.follow({p: offset for each in offsets.values() for p, offset in each.items()})
+        """Read the partitions that the tasks want now. Returns the task that wants each."""
+        wanted = {task: task.positions for task in self._tasks()}
+        self._reader.follow({p: at for each in wanted.values() for p, at in each.items()})
         if self.router:
-            for partition, source in self.router.sources.items():
-                self._reader.hold(partition, self.router.full(source))
-        return {partition: task for task, each in offsets.items() for partition in each}
+            for partition, buffer in self.router.buffers.items():
+                self._reader.hold(partition, self.router.full(buffer))
+        return {partition: task for task, each in wanted.items() for partition in each}
 
     def _behind(self) -> bool:
-        positions, ends = self._reader.positions, self.context.ends.offsets
-        return any(offset < ends.get(partition, 0) for partition, offset in positions.items())
+        positions, ends = self._reader.positions, self.context.ends.stable
+        return any(at.offset < ends.get(partition, 0) for partition, at in positions.items())
 
     def _missing(self) -> list[int]:
         """Partitions that are owned but not yet at work. The router counts as part of 0."""
         owned = self._member.owned & set(range(self.context.topics.partitions))
-        unrouted = 0 in self.scorers and self.scorers[0].at.routed and not self.router
+        unrouted = 0 in self.scorers and self.scorers[0].routed and not self.router
         return sorted(owned - self.scorers.keys()) + [0] * unrouted
 
+    def _restorable(self) -> list[int]:
+        memory = self.context.memory
+        return [n for n in self._missing() if n in self.scorers or memory.may_restore(n)]
+
     def _restore(self, deadline: float) -> None:
-        while self._restoring or self._missing():
+        """Go on with taking up partitions, one after another, until the deadline."""
+        while (self._restoring or self._restorable()) and not self._transaction.full:
             if not self._restoring:
-                self._restored = self._missing()[0]
+                self._restored = self._restorable()[0]
                 self._restoring = self._recover(self._restored)
-            for _ in self._restoring:
-                if time.monotonic() >= deadline:
-                    return
+            try:
+                if any(time.monotonic() >= deadline for _ in self._restoring):
+                    break
+            except NoRoom as error:
+                self.context.memory.postpone(self._restored, *error.args)
             self._restoring = None
-            if self._missing() == [self._restored]:  # the router awaits other workers
-                return
+            if self._restorable() == [self._restored]:  # the router awaits other workers' handovers
+                break
+        self.context.memory.restoring(any(n not in self.scorers for n in self._restorable()))
 
     def _recover(self, number: int) -> Generator[None, None, None]:
-        self._member.fence_departed(self.context.admin)
+        self._member.fence_departed(self.context.cluster)
         if number in self.scorers:
             self.router = yield from self._recovery.router()
         else:
-            scorer = self.scorers[number] = yield from self._recovery.scorer(number)
-            scorer.adopt_settings(self._transaction)
-            if not scorer.at.routed and (cause := self._recovery.cause_to_route()):
-                scorer.start_routing(cause, self._transaction)
-        if self.router:
-            self._count_partitions()
-
-    def _count_partitions(self) -> None:
-        """Producers move keys as soon as the input grows, so this precedes each commit."""
-        settings, topics = self.settings, self.context.topics
-        try:
-            count = connection.partition_count(
-                self.context.admin, settings.input_topic, "input_topic"
-            )
-        except KafkaError:
-            return
-        while self.router and (number := len(self.router.sources)) < count:
-            log.info("Partition %d of %s is new, and is routed.", number, settings.input_topic)
-            self.router.sources[topics.input(number)] = self._recovery.source(number)
-        direct = [scorer for scorer in self.scorers.values() if not scorer.at.routed]
-        if count > topics.partitions and direct:
-            raise Grown(f"{settings.input_topic} has gained partitions")
+            self.scorers[number] = yield from self._recovery.scorer(number)
+            self._recovery.start(self.scorers[number], self._transaction)
+            self.context.memory.restored(number, self.scorers[number].detector.memory())
 
     def _release(self, number: int) -> None:
         if self.scorers.pop(number, None):
@@ -218,23 +307,14 @@ class Worker:
             self.router = None
         if number == self._restored:
             self._restoring = None
+        self.context.placement.release(number)
+        self.context.memory.release(number)
         self.metrics.release(number)
 
-    def _report_outage(self) -> None:
-        """The clients reconnect by themselves, with backoff. Each line waits twice as long."""
-        waited = time.time() - max(self.context.ends.time, self._began)
-        if waited >= self._patience:
-            log.warning("Waiting for Kafka or for the group, for %d s so far.", waited)
-            self._patience = 2 * waited
-        elif waited < PATIENCE_SECONDS < self._patience:
-            log.info("Kafka answers again.")
-            self._patience = PATIENCE_SECONDS
-
     def _show_lag(self) -> None:
-        ends = self.context.ends.offsets
-        offsets = {p: offset for task in self._tasks() for p, offset in task.offsets.items()}
-        for partition in self._lags | offsets.keys():
-            offset = offsets.get(partition)
-            lag = None if offset is None else max(0, ends.get(partition, 0) - offset)
+        positions = {p: at for task in self._tasks() for p, at in task.positions.items()}
+        for partition in self._lags | positions.keys():
+            at = positions.get(partition)
+            lag = self.context.ends.lag(partition, at.offset) if at else None
             self.metrics.lag(partition.topic, partition.partition, lag)
-        self._lags = set(offsets)
+        self._lags = set(positions)

@@ -7,42 +7,44 @@ from typing import Any
 
 import msgspec
 
-from streamer.bus.client.records import Record, Records
-from streamer.bus.client.topics import Topics
-from streamer.bus.runtime.transaction import Message
-from streamer.config.settings import Settings
+from streamer.bus.client.records import KafkaRecord, RecordColumns
+from streamer.bus.client.transaction import Outgoing
+from streamer.bus.topics.preparation import Topics
+from streamer.config.settings import RunSettings
 from streamer.events import Batch, Reject
 from streamer.formats.decoder import Decoded, Decoder
 from streamer.formats.records.columns import take
 from streamer.formats.records.hints import advise
 
 log = logging.getLogger(__name__)
-HEADROOM = 16 << 10  # for a dead letter's own headers
 ALARM_RECORDS, ALARM_SHARE, ALARM_SECONDS = 10, 0.9, 60.0
 
 
-def decode(decoder: Decoder, records: Records) -> Decoded:
+def decode(decoder: Decoder, records: RecordColumns) -> Decoded:
     return decoder.decode(records.values, records.keys, records.times_ms.tolist())
 
 
 def keyed_by_series(batch: Batch, record_keys: list[bytes | None]) -> bool:
-    """Whether each event came in a record that has its series' key for a key."""
+    """True if each event came in a record whose key is the key of the event's series."""
     assert batch.origins is not None
     return take(record_keys, batch.origins) == list(map(str.encode, batch.keys))
 
 
-def dead_letters(topics: Topics, records: Records, rejects: Iterable[Reject]) -> dict[int, Message]:
-    """One for each record, however many of its events were rejected, by its place in `records`."""
-    letters: dict[int, Message] = {}
+def dead_letters(
+    topics: Topics, records: RecordColumns, rejects: Iterable[Reject]
+) -> dict[int, Outgoing]:
+    """One letter for each record with a rejected event, by the record's place in `records`."""
+    letters: dict[int, Outgoing] = {}
     for reject in sorted(rejects):
         if reject.origin not in letters:
-            letters[reject.origin] = dead_letter(topics, records.record(reject.origin), reject)
+            original = records.record(reject.origin)
+            letters[reject.origin] = dead_letter(topics, original, reject, records.whole_size)
     return letters
 
 
 def routed_letters(
-    topics: Topics, records: Records, batch: Batch, rejects: Iterable[Reject]
-) -> Iterator[Message]:
+    topics: Topics, records: RecordColumns, batch: Batch, rejects: Iterable[Reject]
+) -> Iterator[Outgoing]:
     """A routed event has no record of its own any more, so its letter holds it as JSON."""
     assert batch.origins is not None
     for reject in rejects:
@@ -60,29 +62,33 @@ def routed_letters(
         yield dead_letter(topics, alone, reject)
 
 
-def dead_letter(topics: Topics, record: Record, reject: Reject) -> Message:
+def dead_letter(
+    topics: Topics, record: KafkaRecord, reject: Reject, whole_size: int | None = None
+) -> Outgoing:
+    """`whole_size` is that of the value, if the record was already cut short as it was read."""
     notes = {"reason": reject.reason, "detail": reject.detail[:2000]}
     notes |= {name: getattr(record, name) for name in ("topic", "partition", "offset", "timestamp")}
     key, value, headers = record.key, record.value or b"", record.headers
-    room = topics.dead_letter_bytes - HEADROOM
+    room = topics.dead_letter_bytes
     extras = len(key or b"") + sum(len(name.encode()) + len(text) + 10 for name, text in headers)
-    if len(value) + extras > room:  # it came compressed, or the input allows larger records
-        notes["truncated"] = str(len(value))
-        key, value, headers = key and key[:1024], value[: max(room, 0)], []
+    # The record may have come compressed, or the input may allow larger records.
+    if whole_size is not None or len(value) + extras > room:
+        notes["truncated"] = str(whole_size or len(value))
+        key, value, headers = key and key[:1024], value[:room], []
     headers += [(f"streamer.{name}", str(note).encode()) for name, note in notes.items()]
-    return Message(topics.settings.dead_letters, 0, key, value, headers)
+    return Outgoing(topics.settings.dead_letters, 0, key, value, headers)
 
 
-class Intake:
+class LiveDecoder:
     """Decodes live input, and says so loudly when nearly all of it is rejected."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         self._decoder = Decoder(settings)
         self._records = self._rejected = 0
         self._quiet_until = 0.0
 
-    def read(self, records: Records) -> Decoded:
+    def read(self, records: RecordColumns) -> Decoded:
         decoded = decode(self._decoder, records)
         self._records += len(records)
         if decoded.rejects:
@@ -95,7 +101,7 @@ class Intake:
             self._records = self._rejected = 0
         return decoded
 
-    def _alarm(self, records: Records, rejects: list[Reject]) -> None:
+    def _alarm(self, records: RecordColumns, rejects: list[Reject]) -> None:
         if time.monotonic() < self._quiet_until:
             return
         self._quiet_until = time.monotonic() + ALARM_SECONDS

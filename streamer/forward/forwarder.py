@@ -13,7 +13,7 @@ PAUSE = 1.0  # least seconds between syncs, so that a storm of changes is sent t
 
 
 def forward(settings: ForwarderSettings, metrics: ForwardMetrics, stop: Event) -> None:
-    """Until `stop`. It leaves alerts firing then, so that a restart does not resolve them."""
+    """Run until `stop`. Alerts are left firing then, so that a restart does not resolve them."""
     with Follower(settings, max(settings.forward_max_age, settings.forward_hold)) as follower:
         source = f"{settings.alerts_topic}@{follower.cluster}"
         incidents = Incidents(settings, source)

@@ -1,0 +1,142 @@
+"""Notices when producers start to send a series to another partition.
+
+That happens when they change their partitioner, as from librdkafka's to Java's. Each partition
+keeps a little evidence: its first few keys, and the common partitioners that explain all its keys.
+Workers share it through the notes on their committed offsets. A key that is new to a partition has
+moved if another partition lists it, or if it contradicts the partitioner of the whole group.
+"""
+
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import islice
+
+from kafka.partitioner import murmur2
+
+from streamer.bus.client.cluster import Cluster
+from streamer.bus.client.positions import Committed
+from streamer.bus.topics.preparation import Topics
+
+ROUTED = "routed"  # the note on the input's offsets, once the router reads it
+LISTED = 16  # keys of each partition. So many fit a partitioner by chance once in 20,000 at most.
+CHECKED = 256  # new keys of each batch. A change of partitioner moves half of all keys or more.
+REFRESH_SECONDS = 5.0
+
+
+@lru_cache(1 << 16)
+def java_hash(key: str) -> int:
+    """The hash of Kafka's own partitioner. kafka-python is slow to work it out."""
+    return int(murmur2(key.encode())) & 0x7FFFFFFF
+
+
+def _librdkafka_hash(key: str) -> int:
+    return zlib.crc32(key.encode())
+
+
+def _sarama_hash(key: str) -> int:
+    """FNV-1a, taken as a signed number without its sign."""
+    hashed = 0x811C9DC5
+    for byte in key.encode():
+        hashed = (hashed ^ byte) * 0x01000193 & 0xFFFFFFFF
+    return min(hashed, (1 << 32) - hashed)
+
+
+PARTITIONERS: dict[str, Callable[[str], int]] = {
+    "murmur2": java_hash,
+    "crc32": _librdkafka_hash,
+    "fnv1a": _sarama_hash,
+}
+
+
+@dataclass
+class KeyEvidence:
+    """What one partition has seen."""
+
+    partitioners: set[str] = field(default_factory=lambda: set(PARTITIONERS))
+    keys: set[str] = field(default_factory=set)  # as short hashes
+
+    @classmethod
+    def read(cls, note: str) -> "KeyEvidence":
+        if not note or note == ROUTED:
+            return cls()
+        words = set(note.split())
+        return cls(words & PARTITIONERS.keys(), words - PARTITIONERS.keys())
+
+    @property
+    def note(self) -> str:
+        return " ".join([*sorted(self.partitioners), *sorted(self.keys)]) if self.keys else ""
+
+
+class Placement:
+    def __init__(self, topics: Topics, cluster: Cluster) -> None:
+        self._topics, self._cluster = topics, cluster
+        self._own: dict[int, KeyEvidence] = {}
+        self._others: dict[int, KeyEvidence] = {}
+        self._refreshed = -REFRESH_SECONDS
+
+    def adopt(self, number: int, keys: list[str]) -> None:
+        """This worker has taken up a partition, which holds these series, oldest first."""
+        self._own[number] = KeyEvidence()
+        for key in [*keys[:CHECKED], *keys[CHECKED:][-CHECKED:]]:
+            self._learn(number, key, self._fitting(number, key))
+
+    def release(self, number: int) -> None:
+        self._own.pop(number, None)
+        self._refreshed = -REFRESH_SECONDS
+
+    def note(self, number: int) -> str:
+        return self._own[number].note
+
+    def has_moved(self, number: int, new_keys: Iterable[str]) -> bool:
+        """True if any of these keys, which the partition does not hold, seems to live elsewhere."""
+        own, others, refreshed = self._own[number], None, False
+        for key in islice(new_keys, CHECKED):
+            if (hashed := _short_hash(key)) in own.keys:  # a key that the detector turns away
+                continue
+            fitting = self._fitting(number, key)
+            decisive = fitting != own.partitioners or len(own.keys) < LISTED
+            if not refreshed and (decisive or time.monotonic() > self._refreshed + REFRESH_SECONDS):
+                self._refresh()
+                others, refreshed = None, True
+            others = others or self._combined(number)
+            agreed = own.partitioners & others.partitioners
+            established = agreed and len(own.keys) + len(others.keys) >= LISTED
+            if hashed in others.keys or (established and not agreed & fitting):
+                return True
+            self._learn(number, key, fitting)
+        return False
+
+    def _fitting(self, number: int, key: str) -> set[str]:
+        """Those of the partition's partitioners that send this key there too."""
+        count, names = self._topics.partitions, self._own[number].partitioners
+        return {name for name in names if PARTITIONERS[name](key) % count == number}
+
+    def _learn(self, number: int, key: str, fitting: set[str]) -> None:
+        own = self._own[number]
+        own.partitioners = fitting
+        if len(own.keys) < LISTED:
+            own.keys.add(_short_hash(key))
+
+    def _combined(self, but: int) -> KeyEvidence:
+        combined = KeyEvidence()
+        for number, evidence in (self._others | self._own).items():
+            if number != but:
+                combined.partitioners &= evidence.partitioners
+                combined.keys |= evidence.keys
+        return combined
+
+    def _refresh(self) -> None:
+        self._refreshed, settings = time.monotonic(), self._topics.settings
+        if len(self._own) < self._topics.partitions:
+            self._others = {
+                partition.partition: KeyEvidence.read(Committed.read(stored).note)
+                for partition, stored in self._cluster.group_offsets(settings.group).items()
+                if partition.topic == settings.input_topic
+            }
+
+
+def _short_hash(key: str) -> str:
+    return blake2b(key.encode(), digest_size=6).hexdigest()

@@ -1,0 +1,132 @@
+"""Turns records into the steps that a detector takes. Live scoring and replay both go this way.
+
+A detector reads its partition of the input for as long as records are keyed by series. After that
+it reads only its inbox, which is its partition of the routed topic and also brings its commands.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, Protocol
+
+from streamer.bus.client.records import RecordColumns
+from streamer.bus.client.transaction import Outgoing
+from streamer.bus.runtime.decoding import dead_letters, routed_letters
+from streamer.bus.state import entries
+from streamer.bus.state.entries import Logged, Manifest, MemoryLimit, Tick, unseal
+from streamer.bus.topics.preparation import Topics
+from streamer.detector import Detector, Outcome
+from streamer.events import Reject
+from streamer.formats.decoder import Decoded
+from streamer.formats.packing import unpack
+
+
+class Events(NamedTuple):
+    records: RecordColumns
+    decoded: Decoded
+    history: bool  # True if they are only to be learned
+
+    def after(self, count: int) -> "Events":
+        """Without the first `count` events."""
+        batch = self.decoded.batch.select(slice(count, None)) if count else self.decoded.batch
+        return self._replace(decoded=self.decoded._replace(batch=batch))
+
+    def records_of(self, count: int) -> int:
+        """How many records hold the first `count` events."""
+        assert self.decoded.batch.origins is not None
+        return int(self.decoded.batch.origins[count - 1]) + 1
+
+
+class Forget(NamedTuple):
+    key: str
+
+
+class Reroute:
+    """Another partition has started routing, so this one must leave its input to the router."""
+
+
+Step = Events | Logged | Forget | Reroute
+
+
+class StepSource(Protocol):
+    def steps(self, records: RecordColumns) -> Iterator[Step]: ...
+
+    def letters(self, topics: Topics, events: Events, rejects: list[Reject]) -> Iterable[Outgoing]:
+        """The dead letters of the events. `rejects` are the detector's, by place in the batch."""
+
+
+class InputSource:
+    """The records that producers write."""
+
+    def __init__(self, decode: Callable[[RecordColumns], Decoded], manifest: Manifest) -> None:
+        self._decode, self._manifest = decode, manifest
+
+    def steps(self, records: RecordColumns) -> Iterator[Events]:
+        history, news = records.split(self._manifest.history.end)
+        for part in filter(None, (history, news)):
+            yield Events(part, self._decode(part), history=part is history)
+
+    def letters(self, topics: Topics, events: Events, rejects: list[Reject]) -> Iterable[Outgoing]:
+        refused = [each._replace(origin=events.records_of(each.origin + 1) - 1) for each in rejects]
+        return dead_letters(topics, events.records, events.decoded.rejects + refused).values()
+
+
+class InboxSource:
+    """The records that the router and `streamer forget` write. Each one's key says what it is."""
+
+    def steps(self, records: RecordColumns) -> Iterator[Step]:
+        start = 0
+        for kind, same in groupby(records.keys):
+            run = records[start : (start := start + len(list(same)))]
+            values = [value or b"" for value in run.values]
+            if kind in (entries.EVENTS, entries.HISTORY):
+                decoded = Decoded(unpack(values), [], Counter())
+                yield Events(run, decoded, history=kind == entries.HISTORY)
+            elif kind == entries.TIME:
+                for offset, value in zip(run.offsets.tolist(), values, strict=True):
+                    yield Tick(offset + 1, unseal(value, float, kind), paged=False)
+            elif kind == entries.FORGET:
+                yield from (Forget(unseal(value, str, kind)) for value in values)
+            else:
+                yield Reroute()
+
+    def letters(self, topics: Topics, events: Events, rejects: list[Reject]) -> Iterable[Outgoing]:
+        return routed_letters(topics, events.records, events.decoded.batch, rejects)
+
+
+def replayed(
+    source: StepSource, pieces: Iterable[RecordColumns], logged: list[Logged]
+) -> Iterator[Step | None]:
+    """The steps that were first taken over these records, with None after each piece.
+
+    The logged ticks take the place of the source's own, which lack what other partitions had done.
+    """
+    log = deque(logged)
+
+    def untimed(records: RecordColumns) -> Iterator[Step]:
+        return (step for step in source.steps(records) if not isinstance(step, Tick))
+
+    for records in pieces:
+        while log and records and log[0].offset <= records.offsets[-1]:
+            before, records = records.split(log[0].offset)
+            yield from untimed(before)
+            yield log.popleft()
+        yield from untimed(records)
+        yield None
+    yield from log
+
+
+def take_step(detector: Detector, step: Step, *, quiet: bool = False) -> Iterator[Outcome]:
+    """The step's outcome, in parts of a bounded size. `quiet` only leaves out the alerts."""
+    match step:
+        case Events(_, decoded, history):
+            # Without origins, a reject names its event by its place in the batch.
+            batch = replace(decoded.batch, origins=None)
+            yield from detector.feed_in_parts(batch, quiet=quiet or history)
+        case Tick(_, time, paged):
+            yield detector.tick(time, paged=paged, quiet=quiet)
+        case MemoryLimit(_, limit):
+            yield detector.limit_memory(limit)
+        case Forget(key):
+            yield detector.forget(key)

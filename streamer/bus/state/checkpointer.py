@@ -1,0 +1,145 @@
+"""Keeps one detector recoverable: checkpoints, and a log of what has happened since the last.
+
+A detector's state follows from its last checkpoint, the records that it has read since, and the
+ticks of the clock and changes of its memory limit among them. The records stay in their topic, so
+only the rest is logged. So is the position after the last alert or dead letter, in case the group's
+offsets expire.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from kafka.errors import KafkaError
+
+from streamer.bus.client.cluster import Cluster
+from streamer.bus.client.positions import Position
+from streamer.bus.client.transaction import Transaction
+from streamer.bus.state import entries
+from streamer.bus.state.entries import (
+    Logged,
+    Manifest,
+    MemoryLimit,
+    Stored,
+    Tick,
+    record,
+    seal,
+    under,
+    unseal,
+)
+from streamer.bus.topics.preparation import Topics
+from streamer.detector import Detector, snapshots
+from streamer.metrics import Metrics
+
+log = logging.getLogger(__name__)
+SHORTEST_INTERVAL = 5.0  # between checkpoints, in seconds
+IDLE_BYTES_PER_SECOND = 50_000  # that a group's checkpoints may write, however little comes in
+
+
+class Checkpoint(NamedTuple):
+    """All that a partition of the state topic holds."""
+
+    manifest: Manifest
+    detector: Detector
+    logged: list[Logged]
+    published: Position | None  # where the last alert or dead letter since then was written
+
+
+class Checkpointer:
+    """Its records join the round's transaction, so a checkpoint is stored whole or not at all."""
+
+    def __init__(self, topics: Topics, number: int, cluster: Cluster, metrics: Metrics) -> None:
+        self._topics, self._cluster, self._metrics = topics, cluster, metrics
+        self._store, self._inbox = topics.state(number), topics.routed(number)
+        self.urgent = False  # True if a replay could not get here, so this commit needs one
+        self.stale = False  # True if the detector has changed since the last checkpoint
+        self._size = 0  # of the last checkpoint
+        self._saved = time.monotonic()
+        self._bytes_read = 0  # since then
+        self._log_keys: list[bytes] = []
+        self._marked = False  # True if there is a record under PUBLISHED
+        self._can_trim = True
+
+    def load(self, stored: Stored, require: Callable[[int], None]) -> Checkpoint | None:
+        """None if there is no checkpoint. Raises StreamerError if it is damaged or too new.
+
+        `require` is first told how many bytes the detector will take, and may raise.
+        """
+        self._marked = entries.PUBLISHED in stored
+        self._size = sum(map(len, stored.values()))
+        self._log_keys = [key for key in stored if key.startswith((entries.TICK, entries.LIMIT))]
+        logged: dict[bytes, Logged] = dict(under(stored, entries.TICK, Tick))
+        logged.update(under(stored, entries.LIMIT, MemoryLimit))
+        chunks = {
+            key.removeprefix(entries.CHUNK).decode(errors="replace"): value
+            for key, value in stored.items()
+            if key.startswith(entries.CHUNK)
+        }
+        if not chunks and entries.MANIFEST not in stored:
+            return None
+        manifest = unseal(stored.get(entries.MANIFEST, b""), Manifest, entries.MANIFEST)
+        published = None
+        if self._marked:
+            published = unseal(stored[entries.PUBLISHED], Position, entries.PUBLISHED)
+        require(manifest.memory)
+        detector = snapshots.load(manifest.head, chunks)
+        return Checkpoint(manifest, detector, [logged[n] for n in sorted(logged)], published)
+
+    def note_read(self, size: int) -> None:
+        """The detector has taken so many bytes of records, which a replay would read again."""
+        self._bytes_read += size
+        self.stale |= size > 0
+
+    def log(self, step: Logged, into: Transaction) -> None:
+        prefix = entries.TICK if isinstance(step, Tick) else entries.LIMIT
+        self._log_keys.append(prefix + b"%010d" % len(self._log_keys))
+        into.add([record(self._store, self._log_keys[-1], seal(step))])
+        self.stale = True
+
+    def log_published(self, position: Position, into: Transaction) -> None:
+        into.add([record(self._store, entries.PUBLISHED, seal(position))])
+        self._marked = True
+
+    @property
+    def due(self) -> bool:
+        """Small state is saved often, and large state once three times its size has come in."""
+        topics, age = self._topics, time.monotonic() - self._saved
+        limit = min(topics.settings.checkpoint_interval, topics.retention_seconds / 10)
+        affordable = age >= self._size * topics.partitions / IDLE_BYTES_PER_SECOND
+        return self.stale and (
+            age >= limit
+            or self._bytes_read >= topics.retention_bytes / 4
+            or (age >= SHORTEST_INTERVAL and (affordable or self._bytes_read >= 3 * self._size))
+        )
+
+    def save(self, detector: Detector, manifest: Manifest, into: Transaction) -> None:
+        """Write a checkpoint, and delete the log that it makes needless."""
+        snapshot = snapshots.dump(detector)
+        manifest.head, manifest.memory = snapshot.head, detector.memory()
+        written = {entries.CHUNK + name.encode(): chunk for name, chunk in snapshot.chunks.items()}
+        written[entries.MANIFEST] = seal(manifest)
+        gone = [entries.CHUNK + name.encode() for name in snapshot.gone]
+        gone += [*self._log_keys, *[entries.PUBLISHED] * self._marked]
+        into.add(record(self._store, key, value) for key, value in written.items())
+        into.add(record(self._store, key, None) for key in gone)
+        self._size = sum(map(len, written.values()))
+        into.afterwards.append(partial(self._metrics.state_bytes.inc, self._size))
+        if manifest.inbox.offset:
+            into.afterwards.append(partial(self._trim_inbox, manifest.inbox.offset))
+        self.urgent = self.stale = self._marked = False
+        self._log_keys, self._bytes_read, self._saved = [], 0, time.monotonic()
+
+    def _trim_inbox(self, offset: int) -> None:
+        try:
+            self._cluster.admin.delete_records({self._inbox: offset})
+        except KafkaError as error:
+            if self._can_trim:
+                log.warning(
+                    "Cannot trim %s, which grows until that works: %s. Grant Delete on it.",
+                    *(self._inbox.topic, error),
+                )
+            self._can_trim = False
+        else:
+            self._can_trim = True

@@ -1,0 +1,122 @@
+"""The records of the state topic and of the routed topic.
+
+Each value is the msgpack array `[format, CRC-32 of the body, body]`. Workers of two releases read
+each other's records during an upgrade, so that envelope never changes, and each kind of record has
+a format number of its own. A new field with a default leaves the number alone, if a worker that
+ignores the field still does the right thing.
+"""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+from kafka import TopicPartition
+
+from streamer.bus.client.positions import Position
+from streamer.bus.client.transaction import Outgoing
+from streamer.bus.state.upgrades import MIGRATIONS
+from streamer.errors import StreamerError
+
+Stored = dict[bytes, bytes]  # a partition of the state topic, as compaction would leave it
+Entry = TypeVar("Entry")
+
+# The keys in a detector's partition of the state topic. Those with a slash take a suffix.
+MANIFEST, CHUNK, PUBLISHED = b"manifest", b"chunk/", b"published"
+TICK, LIMIT = b"tick/", b"limit/"  # numbered in one sequence
+# The keys in the router's partition of the state topic.
+HANDOVER, RESIDENTS, PROGRESS = b"handover/", b"residents/", b"progress"
+# The keys in the routed topic, which say what the value is.
+EVENTS, HISTORY, TIME, FORGET, ROUTE = b"events", b"history", b"time", b"forget", b"route"
+
+
+class History(msgspec.Struct, frozen=True, array_like=True):
+    """The start of an input partition, which is learned but raises no alerts."""
+
+    end: int = 0
+    repeated: bool = False  # True if it was scored before, so its dead letters are out already
+
+    def until(self, offset: int) -> "History":
+        """What is left of it, once the log has been truncated at this offset."""
+        return History(min(self.end, offset), self.repeated)
+
+
+class Manifest(msgspec.Struct):
+    """A checkpoint of one detector, and where in its two topics the detector stood."""
+
+    FORMAT: ClassVar[int] = 2
+    input_topic: str
+    input: Position
+    inbox: Position  # in its partition of the routed topic
+    routed: bool  # True once it takes its events from the inbox
+    history: History
+    reading: dict[str, Any]  # the settings that records were decoded with
+    head: bytes  # of the detector's snapshot, which names its chunks
+    memory: int = 0  # the bytes that the detector takes once it is loaded
+
+
+class Tick(msgspec.Struct):
+    """The wall clock reached `time` before the record at `offset`. A replay repeats that."""
+
+    offset: int
+    time: float
+    paged: bool  # True if another partition had just paged for silence
+
+
+class MemoryLimit(msgspec.Struct):
+    """The detector got this limit before the record at `offset`. A replay repeats that."""
+
+    offset: int
+    limit: int
+
+
+Logged = Tick | MemoryLimit
+
+
+class Handover(msgspec.Struct):
+    """Where the router is to take up an input partition."""
+
+    offset: int
+    history_end: int
+    history_repeated: bool = False
+    topic_id: str = ""
+
+
+class RouterProgress(msgspec.Struct):
+    """How far the router has sent on each input partition. It supersedes the handovers."""
+
+    FORMAT: ClassVar[int] = 2
+    positions: dict[int, Position]
+    histories: dict[int, History]  # of those that have not got past theirs
+
+
+def seal(entry: Any) -> bytes:
+    body = msgspec.msgpack.encode(entry)
+    return msgspec.msgpack.encode((getattr(entry, "FORMAT", 1), zlib.crc32(body), body))
+
+
+def unseal(sealed: bytes, kind: type[Entry], key: bytes) -> Entry:
+    name, current = key.decode(errors="replace"), getattr(kind, "FORMAT", 1)
+    try:
+        version, checksum, body = msgspec.msgpack.decode(sealed, type=tuple[int, int, bytes])
+        if 1 <= version <= current and checksum == zlib.crc32(body):
+            for step in range(version, current):
+                body = MIGRATIONS[key, step](body)
+            return msgspec.msgpack.decode(body, type=kind)
+    except (ValueError, TypeError, OverflowError, RecursionError):  # all that msgspec raises
+        version = current
+    if version > current:
+        raise StreamerError(
+            f"The record {name!r} has the newer format {version}. Upgrade streamer."
+        )
+    raise StreamerError(f"The record {name!r} is damaged. Use another group to start afresh.")
+
+
+def under(stored: Stored, prefix: bytes, kind: type[Entry]) -> Iterator[tuple[bytes, Entry]]:
+    """The suffix and the entry of each key with this prefix, in the order of the keys."""
+    for key in sorted(key for key in stored if key.startswith(prefix)):
+        yield key.removeprefix(prefix), unseal(stored[key], kind, key)
+
+
+def record(partition: TopicPartition, key: bytes, value: bytes | None) -> Outgoing:
+    return Outgoing(partition.topic, partition.partition, key, value)
