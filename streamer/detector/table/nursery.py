@@ -10,7 +10,8 @@ from streamer.detector.scoring.pool import NONE_DESCRIBED, Pool
 from streamer.detector.table.arrays import raw, with_room
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 
-SCRATCH_BYTES = 1 << 18  # The most that the model rows for scoring first points may take.
+# The most that the model rows for scoring first points may take, during a call and between calls.
+SCRATCH_BYTES, KEPT_BYTES = 1 << 21, 1 << 17
 
 
 class Nursery:
@@ -54,11 +55,15 @@ class Nursery:
         firsts["held"][rows], firsts["time"][rows], firsts["value"][rows] = True, times, values
         if features is not None:
             firsts["features"][rows] = features
-        scratch, scores = self._scratch, np.empty(len(rows), SCORE)
+        # Many keys at once get a larger pool, which is not kept.
+        few = len(rows) * self.model_bytes <= KEPT_BYTES
+        scratch = self._scratch if few else Pool(self.settings, self.supplied)
+        scores = np.empty(len(rows), SCORE)
         borrowed = np.arange(min(len(rows), max(1, SCRATCH_BYTES // self.model_bytes)))
         scratch.reserve(len(borrowed))
         for start in range(0, len(rows), len(borrowed)):
-            scratch.clear(borrowed)
+            if start or few:
+                scratch.clear(borrowed)
             part = slice(start, start + len(borrowed))
             given = None if features is None else features[part]
             raw(scores)[part] = raw(
