@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 class Steps:
     """Counts how often a series' time goes forward or back, and finds the longest step back."""
 
-    def __init__(self) -> None:
-        self.forward = self.back = 0
+    def __init__(self, forward: int = 0) -> None:
+        self.forward, self.back = forward, 0
         self.longest = (0.0, 0)  # its seconds and its line
         self._series, self._latest, self._newest = np.zeros(0, np.int64), np.zeros(0), -np.inf
         self._passed: list[Batch] = []
@@ -65,7 +65,7 @@ def in_order(parts: Iterator[Decoded], source: Input) -> Iterator[Decoded]:
     if order == "reversed" or steps.back > max(1, 9 * steps.forward):
         log.info("%s runs from newest to oldest, so it is scored from its end.", source.shown)
         parts = _reversed(parts, source)
-    steps, latest, head = Steps(), dict[str, tuple[float, float]](), []
+    steps, latest, head = Steps(forward=ENOUGH), dict[str, tuple[float, float]](), []
     for part in parts:
         if source.local_zone:
             _unfold(part.batch, source.local_zone, latest)
