@@ -18,7 +18,7 @@ def read_parquet(source: Input) -> Iterator[TableRows]:
     size, done = source.file.seek(0, 2), 0
     try:
         file = ParquetFile(source.file, buffer_size=BLOCK, pre_buffer=False)
-        for batch in file.iter_batches(200 + 200_000 // (len(file.schema) + 1), use_threads=False):
+        for batch in file.iter_batches(200 + 200_000 // (len(file.schema) or 1), use_threads=False):
             table = pa.Table.from_batches([batch])
             while any(map(pa.types.is_struct, table.schema.types)):
                 table = table.flatten()
