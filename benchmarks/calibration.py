@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.baselines import BASELINES, WARMUP
-from benchmarks.measure import COMPARISONS
+from benchmarks.support.baselines import BASELINES, WARMUP
+from benchmarks.support.measure import COMPARISONS
 from streamer import Detector
 from tests import families
 from tests.families import CONTINUOUS, DAY, FAMILIES, GAMMA, MOVING, OVERDISPERSED, POISSON

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks.measure import Table
+from benchmarks.support.measure import Table
 from streamer.config.settings import Settings
 from streamer.evaluation.backtest import backtest, measure
 from streamer.evaluation.scores import best_tally, nab_score, runs

@@ -8,7 +8,7 @@ import psutil
 from krcf import RandomCutForest
 from river import anomaly
 
-from benchmarks.measure import Table, rate
+from benchmarks.support.measure import Table, rate
 from streamer import Detector
 from tests.families import MINUTE, START
 

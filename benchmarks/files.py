@@ -17,7 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from river import anomaly, preprocessing
 
-from benchmarks.measure import Table, rate
+from benchmarks.support.measure import Table, rate
 
 START = 1_767_225_600
 # A child's peak memory starts at its parent's, so a small process stands between.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.measure import Table
+from benchmarks.support.measure import Table
 from streamer import Detector
 from streamer.events import Batch
 from tests.families import DAY, FAMILIES, MINUTE, START, sample

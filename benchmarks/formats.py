@@ -14,7 +14,7 @@ import numpy as np
 from line_protocol_parser import parse_line
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
-from benchmarks.measure import Table, rate
+from benchmarks.support.measure import Table, rate
 from streamer.config.settings import Settings
 from streamer.formats.decoder import Decoder
 from tests.formats.producers import PRODUCERS, T, native, otlp, otlp_json, to_json

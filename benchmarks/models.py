@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from benchmarks.measure import Table, rate
+from benchmarks.support.measure import Table, rate
 from streamer import Detector
 from tests import families
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.measure import Table, rate
+from benchmarks.support.measure import Table, rate
 from tests.report.browser import chromium
 
 

@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from benchmarks import load
-from benchmarks.load import PARTITIONS, WINDOW, backlog_seconds, bare_seconds, service
-from benchmarks.measure import Table
+from benchmarks.support import load
+from benchmarks.support.load import PARTITIONS, WINDOW, backlog_seconds, bare_seconds, service
+from benchmarks.support.measure import Table
 from streamer.bus.client import connection
 from streamer.bus.runtime.worker import RESTORE
 from tests.broker import Broker
@@ -192,7 +192,7 @@ class Bench:
                 ("kde", "with a KDE window in its state store", ">= 10"),
             ]:
                 counts = self.sized(series * WINDOW), self.sized(50_000)
-                command = [sys.executable, "-m", "benchmarks.quix", peer, site.bootstrap]
+                command = [sys.executable, "-m", "benchmarks.support.quix", peer, site.bootstrap]
                 command += [site.input, self.folder, *map(str, counts)]
                 with load.on_one_core():
                     theirs = float(
