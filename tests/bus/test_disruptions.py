@@ -91,6 +91,18 @@ def test_lost_state_is_learned_again_without_output(sites, caplog, route):
     assert by_key(site.alerts()) == scored(FIRST + SECOND, **ALL)
 
 
+def test_the_services_other_topics_are_created_again(sites):
+    site = sites(partitions=1)
+    site.send(FIRST)
+    with site.worker(route="always", checkpoint_interval=0.001, **ALL) as metrics:
+        site.drain()
+        before = site.alerts()
+        site.admin.delete_topics([site.alerts_topic, site.settings.routed_topic])
+        eventually(lambda: total(metrics, "disruptions_total", cause="topic_recreated"))
+        site.send(SECOND)
+    assert by_key(before + site.alerts()) == scored(FIRST + SECOND, **ALL)
+
+
 @EITHER_PATH
 def test_a_crash_and_then_expired_offsets_repeat_nothing(sites, route):
     site = sites(partitions=2)

@@ -117,11 +117,15 @@ class Cluster:
 
     def topic_configs(self, topic: str) -> dict[str, str]:
         """The topic's settings, or none if the client may not see them."""
-        return self._configs("topic", topic)
+        return self.ask(lambda: self._configs("topic", topic))
 
     def broker_configs(self) -> dict[str, str]:
         """One broker's settings, or none if the client may not see them."""
-        return self._configs("broker", str(self.brokers()[0]))
+        broker = str(self.brokers()[0])
+        try:
+            return self._configs("broker", broker)
+        except kafka_errors.KafkaError:  # a managed service may not even answer
+            return {}
 
     def brokers(self) -> list[int]:
         described = self.ask(lambda: self.admin.describe_cluster())
@@ -220,7 +224,7 @@ class Cluster:
 
     def _configs(self, kind: str, name: str) -> dict[str, str]:
         resources = [ConfigResource(kind, name)]
-        described = self.ask(lambda: self.admin.describe_configs(resources, config_filter="all"))
+        described = self.admin.describe_configs(resources, config_filter="all")
         configs = described.get(kind, {}).get(name, {})
         return {key: each["value"] for key, each in configs.items() if each["value"] is not None}
 

@@ -28,7 +28,6 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> Any:
         "enable_auto_commit": False,
         "auto_offset_reset": "earliest",
         "isolation_level": "read_committed",
-        "allow_auto_create_topics": False,
         "max_poll_records": 20_000,
         "metrics_enabled": False,
     }
@@ -39,7 +38,6 @@ def consumer(settings: KafkaSettings, **overrides: Any) -> Any:
 
 def producer(settings: KafkaSettings, **overrides: Any) -> Any:
     defaults = {
-        "allow_auto_create_topics": False,
         "batch_size": 256 << 10,
         "linger_ms": 5,
         "metrics_enabled": False,

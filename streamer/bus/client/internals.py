@@ -1,6 +1,6 @@
 """Every private name of kafka-python that streamer relies on, each with the reason for it.
 
-A new release of kafka-python may change any of them. tests/bus/test_internals.py then says which.
+A new release of kafka-python may change any of them. A test in tests/bus/client says which.
 """
 
 from collections.abc import Callable
@@ -113,6 +113,12 @@ def abandon(producer: Any) -> None:
 
 
 class _Network(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # The clients' own `allow_auto_create_topics` never gets this far. Most brokers would then
+        # bring back a deleted topic for them, with one partition and the wrong settings.
+        self.cluster.config["allow_auto_create_topics"] = False
+
     def await_ready(self, node_id: Any, timeout_ms: int = 30_000) -> bool:
         """Answer False rather than raise, when a broker has gone away.
 

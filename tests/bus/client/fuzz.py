@@ -1,4 +1,4 @@
-"""A seeded fuzzer for the bus's two parsers. `python -m tests.bus.fuzz` runs it at length.
+"""A seeded fuzzer for the bus's two parsers. `python -m tests.bus.client.fuzz` runs it at length.
 
 It damages sound input, and then mends the checksum, so that the damage reaches the parser. A parser
 may refuse with its own error, or give a result that can be used. Anything else is a fault.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamer.bus.client import connection
 from streamer.bus.client.batches import Malformed, committed_batches, next_offset
 from streamer.bus.client.records import ReadLimits, pieces
-from tests.bus.fuzz import SOURCE, built, fuzz, ours, theirs, try_batches, try_entries
+from tests.bus.client.fuzz import SOURCE, built, fuzz, ours, theirs, try_batches, try_entries
 from tests.bus.site import START
 
 FIELDS = st.none() | st.binary(max_size=20) | st.integers(0, 20_000).map(bytes)

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from streamer.bus.client import connection
@@ -18,6 +19,7 @@ from tests.broker import Brokers, libraries
 from tests.bus.site import Site, by_key, fleet, scored, total
 from tests.programs import eventually, require
 
+PROPERTIES = {"socket.request.max.bytes": 1_046_528, "auto.create.topics.enable": "true"}
 ALL = {"publish": "all"}
 
 
@@ -26,7 +28,7 @@ def brokers(tmp_path_factory):
     """Its `refusals` are what `check` and `run` said while only the first broker ran."""
     require("java", "mvn", "kcat")
     folder = tmp_path_factory.mktemp("brokers")
-    with Brokers(folder, voters=1, properties={"socket.request.max.bytes": 1_046_528}) as brokers:
+    with Brokers(folder, voters=1, properties=PROPERTIES) as brokers:
         javac = "java", "-m", "jdk.compiler/com.sun.tools.javac.Main", "-proc:none"
         source = Path(__file__).with_name("ManagedPolicy.java")
         classes = "-cp", f"{next(libraries().glob('kafka-clients-*.jar'))}", "-d", folder / "1"
@@ -77,6 +79,14 @@ def test_refused_settings_are_left_out_and_requests_stay_small(sites, caplog):
     assert by_key(site.alerts()) == scored(events, **ALL)
     (letter,) = site.records(site.settings.dead_letters)
     assert dict(letter.headers)["streamer.truncated"] == b"2000000"
+
+
+def test_no_client_brings_a_deleted_topic_back(site):
+    """These brokers, like most, create any topic that a client asks about and lets them."""
+    absent = TopicPartition(f"{site.group}.absent", 0)
+    with connection.consumer(site.settings) as consumer, pytest.raises(KafkaError):
+        consumer.end_offsets([absent], timeout_ms=1000)
+    assert not site.cluster.topics([absent.topic])
 
 
 def test_a_moved_coordinator_fences_only_the_departed(site):

@@ -18,6 +18,7 @@ NAMES = [
     "admin._manager.run",
     "admin._manager.send",
     "admin._manager.wait_for",
+    "consumer._cluster.config",
     "consumer._cluster.partitions_for_topic",
     "consumer._cluster.topic_id",
     "consumer._coordinator.poll",
