@@ -61,10 +61,10 @@ class Upgrade:
                     workers[number] = self.start(old=False)
                     time.sleep(5)
                     print(f"Worker {number} is upgraded. The old one ended with {ending}.")
-                    if number == 0:  # its partitions now fall to the old workers, which refuse them
-                        workers[0].kill()
-                        eventually(lambda: any(old.poll() for old in workers[1:]), 120)
-                        workers[0] = self.start(old=False)
+                    if number == 1:  # a partition now falls to the last old one, which refuses it
+                        workers[1].kill()
+                        eventually(workers[2].poll, 120)
+                        workers[1] = self.start(old=False)
             finally:
                 self.over.set()
             feeder.result()

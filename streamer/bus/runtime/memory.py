@@ -8,6 +8,7 @@ No active series is ever dropped to meet the rule. A detector that has no room t
 and a partition whose stored state does not fit waits for room.
 """
 
+import ctypes
 import logging
 
 from streamer.config.service import WORKING_MEGABYTES, ServiceSettings
@@ -22,6 +23,16 @@ AMPLE_BYTES = 1_000_000_000  # twice what the new series of one piece of input c
 
 class NoRoom(Exception):
     """The partition that is being restored needs at least `args[0]` bytes, which do not fit."""
+
+
+def return_freed_memory() -> None:
+    """Hand the memory of a checkpoint's chunks back to the system, once they are freed.
+
+    glibc would keep it for other small objects. A detector's large arrays cannot reuse it, so the
+    next copy of those would make the partition count three times.
+    """
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class MemoryBudget:

@@ -22,6 +22,7 @@ from streamer.bus.routing.placement import ROUTED
 from streamer.bus.routing.router import Homes, InputBuffer, Router
 from streamer.bus.runtime.context import Context
 from streamer.bus.runtime.decoding import decode, keyed_by_series
+from streamer.bus.runtime.memory import return_freed_memory
 from streamer.bus.runtime.scorer import MOVED, UNKEYED, Scorer
 from streamer.bus.runtime.steps import Events, InboxSource, InputSource, replayed, take_step
 from streamer.bus.state import entries
@@ -58,6 +59,7 @@ class Recovery:
         if checkpoint := self._load(number, checkpointer, stored):
             manifest, detector, *_ = checkpoint
             stored.clear()
+            return_freed_memory()
             yield from self._show(number, self._replay(checkpoint, checkpointer, committed))
             series, seconds = len(detector.keys()), time.monotonic() - started
             log.info("Partition %d is restored: %d series in %.2f s.", number, series, seconds)

@@ -13,6 +13,7 @@ from streamer.bus.client.connection import Unreachable
 from streamer.bus.client.member import new_name
 from streamer.bus.client.records import compile_parser
 from streamer.bus.runtime.health import Health, line, refuse_fatal
+from streamer.bus.runtime.memory import return_freed_memory
 from streamer.bus.runtime.worker import Worker
 from streamer.bus.topics.audit import broker_faults
 from streamer.bus.topics.preparation import prepare
@@ -72,6 +73,7 @@ def serve(settings: RunSettings, metrics: Metrics, stop: threading.Event) -> Non
         else:
             break
         gc.collect()  # so that two copies of the state are never held
+        return_freed_memory()
         metrics.beat()
         stop.wait(pause)
     log.info("Stopped.")

@@ -22,7 +22,7 @@ from streamer.bus.routing.router import InputBuffer, Router
 from streamer.bus.runtime.context import Context
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.health import Health
-from streamer.bus.runtime.memory import MemoryBudget, NoRoom
+from streamer.bus.runtime.memory import MemoryBudget, NoRoom, return_freed_memory
 from streamer.bus.runtime.recovery import Recovery
 from streamer.bus.runtime.scorer import Scorer
 from streamer.bus.topics.preparation import prepare
@@ -248,6 +248,9 @@ class Worker:
         # 5. Count what was done, and delete the routed records that a checkpoint has passed.
         for action in transaction.afterwards:
             action()
+        if transaction.full:
+            transaction.records.clear()
+            return_freed_memory()
 
     def _tasks(self) -> list[Scorer | Router]:
         return [*self.scorers.values(), *filter(None, [self.router])]
