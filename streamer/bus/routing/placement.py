@@ -76,6 +76,11 @@ class Placement:
         self._own: dict[int, KeyEvidence] = {}
         self._others: dict[int, KeyEvidence] = {}
         self._refreshed = -REFRESH_SECONDS
+        self._fresh = False  # True once the others' notes have been read in this round
+
+    def start_round(self) -> None:
+        """Other workers have committed since the last, so their notes may have changed."""
+        self._fresh = False
 
     def adopt(self, number: int, keys: list[str]) -> None:
         """This worker has taken up a partition, which holds these series, oldest first."""
@@ -92,15 +97,16 @@ class Placement:
 
     def has_moved(self, number: int, new_keys: Iterable[str]) -> bool:
         """True if any of these keys, which the partition does not hold, seems to live elsewhere."""
-        own, others, refreshed = self._own[number], None, False
+        own, others = self._own[number], None
         for key in islice(new_keys, CHECKED):
             if (hashed := _short_hash(key)) in own.keys:  # a key that the detector turns away
                 continue
             fitting = self._fitting(number, key)
             decisive = fitting != own.partitioners or len(own.keys) < LISTED
-            if not refreshed and (decisive or time.monotonic() > self._refreshed + REFRESH_SECONDS):
+            outdated = time.monotonic() > self._refreshed + REFRESH_SECONDS
+            if outdated or (decisive and not self._fresh):
                 self._refresh()
-                others, refreshed = None, True
+                others = None
             others = others or self._combined(number)
             agreed = own.partitioners & others.partitioners
             established = agreed and len(own.keys) + len(others.keys) >= LISTED
@@ -129,7 +135,7 @@ class Placement:
         return combined
 
     def _refresh(self) -> None:
-        self._refreshed, settings = time.monotonic(), self._topics.settings
+        self._refreshed, self._fresh, settings = time.monotonic(), True, self._topics.settings
         if len(self._own) < self._topics.partitions:
             self._others = {
                 partition.partition: KeyEvidence.read(Committed.read(stored).note)

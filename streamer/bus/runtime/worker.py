@@ -121,6 +121,7 @@ class Worker:
 
     def _round(self) -> None:
         started = time.monotonic()
+        self.context.placement.start_round()
         self._follow()
         self._restore(started + RESTORE_SECONDS)
         answered = self.context.ends.update(list(self._follow()))
