@@ -11,7 +11,7 @@ WITH_DATA = ("detection", "end_to_end")
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", metavar="FOLDER", help="Holds nab/ and ms-cloud/.")
+    parser.add_argument("--data", metavar="FOLDER", help="Holds nab/, ms-cloud/, aiops-kpi/.")
     parser.add_argument("--quick", action="store_true", help="Too small for its figures to count.")
     arguments = parser.parse_args()
     runs = [[name, *["--quick"] * arguments.quick] for name in SPEED + QUALITY]

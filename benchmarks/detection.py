@@ -1,37 +1,36 @@
-"""How many labelled incidents the detector finds, on NAB and on Microsoft's cloud data set.
+"""How many labelled incidents the default model finds, on series in and out of its fit.
 
-DATA holds `nab/` (data/, combined_windows.json, published-detections.json) and `ms-cloud/`.
+DATA holds `nab/` (data/, combined_windows.json, published-detections.json), `ms-cloud/` and
+`aiops-kpi/`. Each cell has the result at the default threshold, then at the best one in hindsight.
 """
 
 import argparse
 import json
 import logging
-from dataclasses import replace
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from benchmarks.support.measure import Table
-from streamer.config.settings import Settings
-from streamer.evaluation.backtest import backtest, measure
-from streamer.evaluation.scores import best_tally, nab_score, runs
-from streamer.evaluation.truth import find_files, read_labelled, read_windows
+from streamer.evaluation.scores import best_tally, nab_score
+from streamer.evaluation.truth import find_files
+from streamer.models.auto.evidence import COMPARISONS, CONTEXT, INPUT_NAMES, VIEW_NAMES
+from training import corpus, held_out
+from training.recipe import Recipe
 
 PUBLISHED = {"ARTime": 74.85, "numenta": 70.10}
-RANDOM_CUT_FOREST = 51.7  # on NAB's board, tuned
-TESTS = [scale * 10**power for power in range(8) for scale in (1, 2, 5)]
 
 
-def load(folder, settings, windows=None):
-    return [
-        read_labelled(path, path.relative_to(folder).as_posix(), settings, None, windows)
-        for path in find_files([folder])
-    ]
-
-
-def run(files, settings):
-    return [series for file in files for series in backtest(file, settings)[0]]
+def check_the_scorer(folder, members):
+    names = [path.relative_to(folder / "data").as_posix() for path in find_files([folder / "data"])]
+    for peer, rows in json.loads((folder / "published-detections.json").read_text()).items():
+        pairs = zip(names, members, strict=True)
+        score = nab_score(
+            (np.isin(np.arange(len(each.times)), rows[name]), each.ranges) for name, each in pairs
+        )
+        if round(score, 2) != PUBLISHED[peer]:
+            raise SystemExit(f"The scorer gives {peer} {score}, not its published score.")
 
 
 def rolling_z(values, window=1000, warmup=30):
@@ -42,58 +41,49 @@ def rolling_z(values, window=1000, warmup=30):
     return np.append(np.full(warmup, np.nan), scores)
 
 
-def nab(folder, settings, grid):
-    files = load(
-        folder / "data", settings, read_windows(folder / "combined_windows.json", settings)
-    )
-    series = run(files, settings)
-    table = Table("The scorer, against the published NAB scores")
-    for name, rows in json.loads((folder / "published-detections.json").read_text()).items():
-        detected = (np.isin(np.arange(len(each.times)), rows[each.file]) for each in series)
-        score = nab_score(zip(detected, (each.ranges for each in series), strict=True))
-        table.add(f"{name}: {score:.2f}", round(score, 2), PUBLISHED[name], "")
-        if round(score, 2) != PUBLISHED[name]:
-            raise SystemExit("The scorer does not give the published score.")
-
-    scores = {tests: measure(run(files, replace(settings, tests=tests))).nab for tests in grid}
-    best = max(scores, key=scores.get)
-    table = Table(f"NAB's standard profile, {settings.model}, detections = opens")
-    default = measure(series).nab
-    table.add("Defaults, against Random Cut Forest (published)", default, RANDOM_CUT_FOREST, "")
-    table.add("Defaults, against the target", default, 55, "", ">= 1")
-    table.add(
-        f"tests = {best:,}, against ARTime (published)", scores[best], PUBLISHED["ARTime"], ""
-    )
-    table.add(f"tests = {best:,}, against the target", scores[best], 76, "", ">= 1")
-    print("\nBy tests:", ", ".join(f"{tests:,}: {score:.1f}" for tests, score in scores.items()))
+def row(title, results):
+    cells = (f"{default:.3g} / {best:.3g}" for default, best in results.values())
+    print("|", " | ".join([title, *cells]), "|", flush=True)
 
 
-def cloud(folder, settings):
-    files = load(folder, settings)
-    ours = measure(run(files, settings))
-    values = (np.concatenate([batch.values for batch in file.batches]) for file in files)
-    ranges = (runs(file.labels) for file in files)
-    peer, _ = best_tally(zip(map(rolling_z, values), ranges, strict=True))
-    table = Table(f"ms-cloud incident F1, {settings.model}, ranked by p_value")
-    table.add("Best threshold, against a rolling z-score's", ours.best_f1, peer.f1, "")
-    table.add("Best threshold, against the target", ours.best_f1, 0.6, "", ">= 1")
-    table.add("Defaults, against a rolling z-score's best", ours.f1, peer.f1, "")
-    print(
-        f"\nAt the defaults: {ours.found} of {ours.incidents} incidents, {ours.false_alarms} false "
-        f"alarms. The best threshold is {ours.best_threshold:.2g}."
-    )
+def ablate(sets, recipe):
+    """Fit again without each group of inputs."""
+    print("\n| without | mean of the left-out figures, in points |\n|---|--:|")
+    for group in ("nothing", *VIEW_NAMES, "any", *COMPARISONS, *CONTEXT):
+        used = np.array([group not in name.split(": ") for name in INPUT_NAMES])
+        tables = [
+            way(sets, recipe, used) for way in (held_out.series_left_out, held_out.set_left_out)
+        ]
+        points = [
+            np.multiply(table[name], 1 if name == "nab" else 100)
+            for table in tables
+            for name in sets
+        ]
+        print(f"| {group} | {np.mean(points):.1f} |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--model", default="auto")
-    parser.add_argument("--quick", action="store_true", help="Try fewer thresholds.")
+    parser.add_argument("--quick", action="store_true", help="Only the fit that is shipped.")
+    parser.add_argument("--ablate", action="store_true", help="Show what each input earns.")
     arguments = parser.parse_args()
-    logging.getLogger("streamer").setLevel(logging.ERROR)  # ms-cloud has empty values
-    settings = Settings(model=arguments.model)
-    nab(arguments.data / "nab", settings, TESTS[6:16:3] if arguments.quick else TESTS)
-    cloud(arguments.data / "ms-cloud", settings)
+    logging.getLogger("streamer").setLevel(logging.ERROR)  # ms-cloud has empty values.
+    sets = corpus.load(arguments.data)
+    check_the_scorer(arguments.data / "nab", sets["nab"])
+    print("|", " | ".join(["fit", *sets]), "|\n|---|" + "--:|" * len(sets))
+    shipped = (files("streamer.models.auto") / "scorer.json").read_bytes()
+    row("As shipped", held_out.on_all(sets, shipped))
+    if arguments.quick:
+        return
+    recipe = Recipe(sets)
+    row("The scored series left out", held_out.series_left_out(sets, recipe))
+    row("The whole set left out", held_out.set_left_out(sets, recipe))
+    for name in ("ms-cloud", "aiops-kpi"):
+        best, _ = best_tally((rolling_z(each.values), each.ranges) for each in sets[name])
+        print(f"A rolling z-score on {name}, at its best threshold: {best.f1:.2f}")
+    if arguments.ablate:
+        ablate(sets, recipe)
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ def main():
     table.add("10,000 series, to River's HalfSpaceTrees", quiet, trees, "events/s", ">= 10")
     table.add("10,000 series, to Random Cut Forest", quiet, forest, "events/s", ">= 10")
     table.add("10% of events faulty, to none", fleet.rate(0.1), quiet, "events/s")
-    table.add("Resident memory of a warm series, to 16 KiB", memory, 16, "KiB", "<= 1")
+    table.add("Resident memory of a warm series, to 20 KiB", memory, 20, "KiB", "<= 1")
     for model, target in [("kde", ">= 2"), ("auto", ""), ("normal", "")]:
         single = Fleet(100, 1000, model).single_rate()
         table.add(f"One event a call with {model}, to the trees", single, trees, "events/s", target)

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.errors import StreamerError
+from streamer.structured import Record
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Records = NDArray[Any]  # a structured array
-Record = Any  # one of its elements, which kernels read and write by attribute
 
 # A time is valid between these epoch seconds, which is within the years that RFC 3339 can write.
 EARLIEST, LATEST = -6e10, 2.5e11
@@ -126,35 +126,38 @@ class Resolution(IntEnum):
     REBASELINED = 2
 
 
-SCORE = np.dtype(
-    [
-        ("p_value", "f8"),  # NaN in warm-up, and for a rejected event
-        ("threshold", "f8"),
-        ("score", "f8"),
-        # These five are NaN unless the event was flagged, or asked to be described.
-        ("expected", "f8"),
-        ("lower", "f8"),
-        ("upper", "f8"),
-        ("observed", "f8"),  # only for a view whose statistic is not the value
-        ("density", "f8"),
-        ("count", "i8"),  # events of the series so far, this one included
-        ("incident", "i8"),  # `count` of the event that opened the current incident, or 0
-        ("incident_time", "f8"),  # the time of that event
-        ("incident_p", "f8"),  # p-value of the incident's evidence so far
-        ("old_level", "f8"),  # these two where the event resolves as REBASELINED
-        ("new_level", "f8"),
-        ("flagged", "?"),
-        ("opens", "?"),
-        ("resolves", "i1"),  # a Resolution
-        ("direction", "i1"),  # 1 up, -1 down
-        ("model", "i1"),  # index into MODELS
-        ("view", "i1"),  # index into VIEWS
-        ("rejected", "?"),  # outside the domain of the model or transform
-    ],
-    align=True,
-)
+class Score(Record):
+    """All that the detector says of one event."""
+
+    p_value: float  # NaN in warm-up, and for a rejected event
+    threshold: float
+    score: float
+    # The next five are NaN unless the event was flagged, or the caller asked to describe it.
+    expected: float
+    lower: float  # A bound is also NaN where it is too far out to be of use.
+    upper: float
+    observed: float  # Set only by a view that tests a statistic other than the value.
+    density: float
+    slope: float  # How fast the series moves, per second, if the model knows. Set like `expected`.
+    limit_time: float  # For the drift view: when the series will reach the end of its `range`.
+    count: int  # The events of the series so far, this one included.
+    incident: int  # The `count` of the event that opened the current incident, or 0.
+    incident_time: float  # The time of that event.
+    incident_p: float  # The p-value of the incident's evidence so far.
+    old_level: float  # These two are set where the event resolves as REBASELINED.
+    new_level: float
+    flagged: bool
+    opens: bool
+    resolves: Annotated[int, "i1"]  # A `Resolution`.
+    direction: Annotated[int, "i1"]  # 1 for up, and -1 for down.
+    model: Annotated[int, "i1"]  # An index into MODELS.
+    view: Annotated[int, "i1"]  # An index into VIEWS.
+    rejected: bool  # The value is outside the domain of the model or of the transform.
+
+
+SCORE = Score.dtype
 MODELS = ("kde", "poisson", "negative-binomial", "gamma", "normal", "z", "t", "chisq", "iqr", "mad")
-VIEWS = ("value", "valley", "rhythm", "level", "volatility", "change")
+VIEWS = ("value", "valley", "rhythm", "level", "volatility", "change", "drift")
 
 
 class Alert(msgspec.Struct, kw_only=True, gc=False):
@@ -180,6 +183,7 @@ class Alert(msgspec.Struct, kw_only=True, gc=False):
     upper: float | None = None
     observed: float | None = None
     density: float | None = None
+    reaches_limit: str | None = None
     incident: str | None = None
     opens: bool = False
     severity: Literal["page", "notice"] | None = None

@@ -43,6 +43,11 @@ class Record:
         cls.dtype = np.dtype(fields, align=True)
 
 
+def offset(record: type[Record], field: str) -> int:
+    """The bytes that come before a field."""
+    return record.dtype.fields[field][1]  # type: ignore[index]
+
+
 def _storage(hint: Any) -> tuple[Any, tuple[int, ...]]:
     """The NumPy type and the shape of a field."""
     item, *notes = get_args(hint) if get_origin(hint) is Annotated else (hint,)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 START = 1_704_067_200.0  # a Monday, midnight UTC
-MINUTE, DAY, WEEK = 60.0, 86_400.0, 604_800.0
+MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 
 
 class Family(NamedTuple):
@@ -131,3 +131,40 @@ MOVING = {
     "random walk": Family(lambda rng, size: rng.normal(size=size).cumsum(axis=1)),
 }
 FAMILIES = CONTINUOUS | POISSON | OVERDISPERSED | GAMMA | MOVING
+
+
+def on_rhythm(family, step):
+    """The family's noise, added to a daily rhythm that is many times as large."""
+
+    def draw(rng, size):
+        return family.draw(rng, size) + 20 * np.sin(2 * np.pi * step * np.arange(size[1]) / DAY)
+
+    return Family(draw, step, family.allowed)
+
+
+def _lingering(rng, size):
+    return lfilter([1], [1, -0.7], rng.standard_t(4, size))
+
+
+def _moody(rng, size):
+    return rng.normal(size=size) * np.exp(0.1 * autoregressive(0.98).draw(rng, size))
+
+
+# None of these is among the series that the default model was calibrated on.
+UNSEEN = {
+    "Laplace": Family(lambda rng, size: rng.laplace(size=size), 10.0),
+    "Weibull 0.6": Family(lambda rng, size: rng.weibull(0.6, size), 5 * MINUTE),
+    "Gumbel": Family(lambda rng, size: rng.gumbel(size=size), 1.0),
+    "falling lognormal": Family(lambda rng, size: 100 - rng.lognormal(0, 1, size), 15 * MINUTE),
+    "daily lognormal": Family(CONTINUOUS["lognormal"].draw, DAY),
+    "log-logistic 3": Family(lambda rng, size: np.exp(rng.logistic(0, 1 / 3, size)), 15.0, 3.0),
+    "two noises": Family(
+        lambda rng, size: rng.normal(size=size) * np.where(rng.random(size) < 0.02, 5, 1)
+    ),
+    "noise that comes and goes": Family(_moody),
+    "lognormal on a rhythm": on_rhythm(CONTINUOUS["lognormal"], 5 * MINUTE),
+    "Student's t 3 on a rhythm": on_rhythm(CONTINUOUS["Student's t 3"], HOUR),
+    "shocks that linger": Family(_lingering, allowed=3.0),
+    "lognormal AR(1)": Family(lambda rng, size: np.exp(0.3 * autoregressive(0.8).draw(rng, size))),
+    "a walk with Laplace steps": Family(lambda rng, size: rng.laplace(size=size).cumsum(axis=1)),
+}

@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import msgspec
@@ -83,10 +84,12 @@ def main(arguments: argparse.Namespace) -> None:
         raise StreamerError("There is nothing to evaluate: the input has no events.")
     lines = []
     for (model, trial), series in zip(trials, results, strict=True):
-        head = {"model": model, "threshold": trial.density_below or trial.threshold}
         for each in series if arguments.per_series else ():
-            lines.append(head | {"file": each.file, "key": each.key} | measure([each])._asdict())
+            head = {"model": model, "threshold": each.threshold, "file": each.file, "key": each.key}
+            lines.append(head | measure([each])._asdict())
         total = measure(series)
+        threshold = median_low([each.threshold for each in series] or [trial.threshold])
+        head = {"model": model, "threshold": threshold}
         lines.append(head | {"series": len(series)} | total._asdict())
     if early := sum(len(each.ranges) for each in series) - total.incidents:
         log.info(

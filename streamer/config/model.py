@@ -26,6 +26,7 @@ ModelName = Literal[
     "mad",
 ]
 MAX_FEATURES = 16
+FEWEST_TESTS, MOST_TESTS = 20.0, 1000.0  # The limits on `tests` where a series' pace decides it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +42,10 @@ class ModelSettings:
     alpha: Annotated[float, Meta(gt=0, lt=1)] = setting(
         0.05, "The chance of a false alarm that you can bear in `tests` events of a series."
     )
-    tests: Annotated[float, Meta(ge=1, le=1e15)] = setting(
-        1000, "Bonferroni's divisor: an event is flagged where p < alpha / tests."
+    tests: Annotated[float, Meta(ge=1, le=1e15)] | None = setting(
+        None,
+        "Lower it to flag more. With 1000, a healthy series has a chance of alpha of a false alarm "
+        "in every 1,000 events. Default: the series' events in a week, from 20 to 1000.",
     )
     bandwidth: Positive | None = setting(
         None, "A fixed kernel width, in the data's units. Default: from the data."
@@ -67,6 +70,11 @@ class ModelSettings:
     min_relative_deviation: NonNegative = setting(
         0.0, "The same, as a fraction of the expected value."
     )
+    range: tuple[float, ...] = setting(
+        (),
+        "The least and the greatest possible value, such as [0, 100]. It limits the band, and a "
+        "drift alert says when the limit will be reached. Use inf for an open end.",
+    )
     timezone: str = setting(
         "UTC", "IANA zone for daily and weekly patterns, and for times written without a zone."
     )
@@ -78,6 +86,8 @@ class ModelSettings:
             raise StreamerError(
                 f"Unknown timezone {self.timezone!r}. Use an IANA name, such as Europe/Paris."
             ) from None
+        if self.range and not (len(self.range) == 2 and self.range[0] < self.range[1]):
+            raise StreamerError("A range is the least value, then the greatest, as in [0, 100].")
         if self.density_below is not None and self.model != "kde":
             raise StreamerError("density_below needs a density. Set model to kde.")
         if self.features and not self.uses_features:
@@ -91,8 +101,8 @@ class ModelSettings:
 
     @property
     def threshold(self) -> float:
-        """The Bonferroni threshold on the p-value."""
-        return self.alpha / self.tests
+        """The threshold on the p-value. Unless `tests` is set, slow series get a higher one."""
+        return self.alpha / (self.tests or MOST_TESTS)
 
     @property
     def warmup_points(self) -> int:

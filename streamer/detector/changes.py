@@ -84,6 +84,7 @@ def _move(old: Table, new: Table, slots: Indices, rule: int) -> list[Alert]:
         _relearn(source.pool, old_row, clock["last"], step, learner)
         _copy(learner, np.array([0]), target.pool, np.array([row]))
         learner.clear(0)
+    target.pool.arrays["tracks"]["extent"][rows] = source.pool.tracks["extent"][sources]
     return notices.abandoned(old, slots)
 
 

@@ -250,7 +250,7 @@ class Detector:
                     np.count_nonzero(tracks["count"][rows] >= group.settings.warmup_points)
                 )
                 incidents += int(np.count_nonzero(tracks["incident"][rows]))
-                flags += float((loads * group.settings.threshold).sum()) / PARTS
+                flags += float(loads @ group.pool.thresholds(rows)) / PARTS
         pages = min(flags, float(fleet["budget"]))
         return Census(
             int(fleet["live"]) - ready, ready, int(fleet["evicted"]), incidents, flags, pages

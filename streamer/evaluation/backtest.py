@@ -27,6 +27,7 @@ class ScoredSeries(NamedTuple):
     flagged: Mask
     opens: Mask
     ranges: Indices
+    threshold: float  # At its last point.
 
 
 class Measures(NamedTuple):
@@ -52,11 +53,15 @@ def backtest(file: Labelled, settings: DetectorSettings) -> tuple[list[ScoredSer
     for batch in [*file.batches, None]:
         outcome = detector.finish() if batch is None else detector.feed(batch, quiet=True)
         series = [numbers.setdefault(key, len(numbers)) for key in outcome.keys]
-        scores = (outcome.scores[name].copy() for name in ("p_value", "flagged", "opens"))
+        scores = (
+            outcome.scores[name].copy() for name in ("p_value", "flagged", "opens", "threshold")
+        )
         pieces.append((np.array(series, np.int64), start + outcome.indices, outcome.times, *scores))
         rejects += outcome.rejects
         start += 0 if batch is None else len(batch)
-    owners, events, times, p_values, flagged, opens = map(np.concatenate, zip(*pieces, strict=True))
+    owners, events, times, p_values, flagged, opens, thresholds = map(
+        np.concatenate, zip(*pieces, strict=True)
+    )
     found, anomalies = [], _anomalies(file) if settings.counting else {}
     groups = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
     for key, points in zip(numbers, groups, strict=False):
@@ -67,7 +72,9 @@ def backtest(file: Labelled, settings: DetectorSettings) -> tuple[list[ScoredSer
         else:
             labels = file.labels[events[points]]
         columns = times[points], p_values[points], flagged[points], opens[points]
-        found.append(ScoredSeries(file.name, key, *columns, runs(labels)))
+        found.append(
+            ScoredSeries(file.name, key, *columns, runs(labels), float(thresholds[points[-1]]))
+        )
     return found, rejects
 
 

@@ -3,38 +3,52 @@
 from typing import NamedTuple, Protocol
 
 from streamer.compile.jit import kernel
-from streamer.events import Floats, Record
+from streamer.events import Floats, Score
 
-DUST = 1e-14  # values that differ by less than this fraction differ by rounding alone
-LONG_RUN = 256  # equal values in a row, after which any other is an anomaly
+DUST = 1e-14  # Values that differ by less than this fraction differ by rounding alone.
+LONG_RUN = 256  # After this many equal values in a row, any other value is an anomaly.
+MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 
 
 class Event(NamedTuple):
-    value: float  # transformed
-    clock: float  # seconds since the epoch, as the local wall clock shows them
+    value: float  # After the transform.
+    clock: float  # Seconds since the epoch, as the local wall clock shows them.
     features: Floats
+    interval: float  # The series' usual seconds between events, or 0 while that is unknown.
+    steps: float  # The time since the last event, in intervals. It is 1 for an irregular series.
 
 
 class Model(Protocol):
     """A NamedTuple of constants and of pooled arrays, in which a row of zeros is a new series.
 
-    `out` is the event's SCORE record. `side` is 1 for up, -1 for down and 0 for both.
+    The loop calls `prepare` first for every event. Only `learn` and `rebaseline` change a row.
+    `side` is 1 to test for a rise, -1 for a drop and 0 for both.
     """
 
     def accepts(self, value: float) -> bool:
         """Whether this finite value is in the model's domain."""
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+    def prefetch(self, row: int) -> None:
+        """Start to load a row that is needed a few events later. It changes no result."""
+
+    def prepare(self, row: int, event: Event) -> float:
+        """Do the work that the other methods share for this event.
+
+        Returns the part of the value that the time or the features explain, or 0 if none.
+        """
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
         """Set `p_value`, `score`, `direction`, `model` and `view`. Needs two learned points."""
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
-        """Set `expected`, and `lower` and `upper` where p falls to `level`. Changes no state."""
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
+        """Set `expected`, and `lower` and `upper` where the p-value falls to `level`."""
 
     def learn(self, row: int, event: Event, outlier: bool) -> None:
-        """Take in the event. An outlier is kept out of the baseline, lest it hide the next."""
+        """Take in the event. An outlier is kept out of the window, or it would hide the next."""
 
     def rebaseline(self, row: int, recent: Floats) -> None:
-        """Accept these latest values, oldest first, as the new normal."""
+        """Accept a new normal. `recent` has the latest values, oldest first, each less the part
+        that `prepare` explained."""
 
     def points(self, row: int, into: Floats) -> int:
         """Write the window, oldest first, as rows of (value, features...). Returns how many."""
@@ -54,6 +68,12 @@ def differs(value: float, other: float) -> bool:
 
 
 @kernel
+def clip(value: float, reach: float) -> float:
+    """The value, kept within `reach` of zero."""
+    return max(-reach, min(reach, value))
+
+
+@kernel
 def leaving_constant(run: float) -> float:
     """The p-value of a new value after `run` equal ones, which say nothing of the scale.
 
@@ -61,3 +81,9 @@ def leaving_constant(run: float) -> float:
     flat line moves, so that case is a stated exception to calibration.
     """
     return 1 / (run + 1) if run < LONG_RUN else 1e-300
+
+
+@kernel
+def view_of(out: Score) -> int:
+    """numba takes `out.view` for NumPy's method of that name, so the field is read by its key."""
+    return out["view"]  # type: ignore[index, no-any-return]

@@ -3,19 +3,20 @@
 import math
 
 from streamer.compile.jit import kernel
-from streamer.events import Floats, Record
+from streamer.events import Floats, Score
 from streamer.models.base import DUST, differs, leaving_constant, sided
+from streamer.structured import Record
 
-WINDOW = [
-    ("size", "i8"),  # points in the ring
-    ("next", "i8"),  # the slot to write
-    ("run", "i8"),  # values in a row that equal...
-    ("constant", "f8"),  # ...this one, but for rounding
-]
+
+class Ring(Record):
+    size: int  # The points in the ring.
+    next: int  # The place to write the next one.
+    run: int  # The number of values in a row that equal `constant`, but for rounding.
+    constant: float
 
 
 @kernel
-def push(state: Record, ring: Floats, value: float) -> float:
+def push(state: Ring, ring: Floats, value: float) -> float:
     """Add a value. Returns the one that it displaces, or NaN while there is room."""
     if state.run == 0 or differs(value, state.constant):
         state.run, state.constant = 0, value
@@ -28,12 +29,12 @@ def push(state: Record, ring: Floats, value: float) -> float:
 
 
 @kernel
-def empty(state: Record) -> None:
+def empty(state: Ring) -> None:
     state.size = state.next = state.run = 0
 
 
 @kernel
-def copy_points(state: Record, ring: Floats, into: Floats) -> int:
+def copy_points(state: Ring, ring: Floats, into: Floats) -> int:
     size: int = state.size
     for index in range(size):
         into[index, 0] = ring[(state.next + index) % size]
@@ -41,12 +42,12 @@ def copy_points(state: Record, ring: Floats, into: Floats) -> int:
 
 
 @kernel
-def is_flat(state: Record) -> bool:
+def is_flat(state: Ring) -> bool:
     return bool(state.run >= state.size)
 
 
 @kernel
-def judge_flat(state: Record, value: float, side: int, out: Record) -> None:
+def judge_flat(state: Ring, value: float, side: int, out: Score) -> None:
     """A flat window has no scale, so the score is the step as a fraction of the constant."""
     step = value - state.constant if differs(value, state.constant) else 0.0
     p_value = leaving_constant(state.run)
@@ -55,7 +56,7 @@ def judge_flat(state: Record, value: float, side: int, out: Record) -> None:
 
 
 @kernel
-def describe_flat(state: Record, out: Record) -> None:
+def describe_flat(state: Ring, out: Score) -> None:
     dust = DUST * abs(state.constant)
     out.expected, out.lower, out.upper = (
         state.constant,

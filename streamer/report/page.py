@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from streamer.config.model import FEWEST_TESTS
 from streamer.detector import Detector, Outcome
 from streamer.errors import StreamerError
 from streamer.events import VIEWS, Alert, Batch
@@ -86,6 +87,8 @@ class Report:
         series, limits = self._series(list(places), worst)
         runs = [run.totals() for run in self._runs]
         rule = f"p < {settings.threshold:.3g}"
+        if not settings.tests:
+            rule += f" (up to {settings.alpha / FEWEST_TESTS:.3g} for slow series)"
         if settings.density_below:
             rule = f"density < {settings.density_below:.3g}"
         return {

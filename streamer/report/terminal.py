@@ -55,7 +55,8 @@ def explain(alert: Alert) -> str:
     arrow = {"up": "↑ ", "down": "↓ ", None: ""}[alert.direction if alert.flagged else None]
     chance = f"p={alert.p_value:.1g}" if alert.p_value > 1e-99 else "p<1e-99"
     view = f" ({alert.view})" if alert.observed is None and alert.view != "value" else ""
-    return f"{arrow}{seen}, expected {number(alert.expected)}{view}, {chance}"
+    limit = f", at its limit by {alert.reaches_limit}" if alert.reaches_limit else ""
+    return f"{arrow}{seen}, expected {number(alert.expected)}{view}{limit}, {chance}"
 
 
 class AlertPrinter:

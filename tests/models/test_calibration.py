@@ -4,18 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.calibration import (
-    LONG,
-    PROMISED,
-    SHORT,
-    TRIALS,
-    allowed,
-    false_alarms,
-    found,
-    meets,
-)
 from streamer import Detector
+from tests import families
 from tests.families import as_stream
+from tests.models.trials import LONG, PROMISED, SHORT, TRIALS, allowed, false_alarms, found, meets
 
 TESTED = ("auto", "kde", "poisson", "negative-binomial", "gamma", "normal", "iqr", "mad")
 
@@ -26,6 +18,29 @@ TESTED = ("auto", "kde", "poisson", "negative-binomial", "gamma", "normal", "iqr
 )
 def test_false_alarms(model, family, length):
     assert false_alarms(model, family, 1e-3, 200_000, length) <= allowed(model, family)
+
+
+@pytest.mark.parametrize("length", [LONG, SHORT])
+@pytest.mark.parametrize(
+    "family",
+    ["lognormal", "Student's t 3", "Pareto 2.5", "5% non-zero", "Weibull 0.6", "random walk"],
+)
+def test_false_alarms_at_the_default_threshold(family, length):
+    """These families come nearest to their limits."""
+    assert false_alarms("auto", family, 5e-5, 1_500_000, length) <= allowed("auto", family)
+
+
+@pytest.mark.parametrize("family", ["lognormal", "Student's t 3", "5% non-zero", "Poisson 0.1"])
+@pytest.mark.parametrize("feature", ["weekday", "load"])
+def test_false_alarms_in_young_series_with_features(family, feature):
+    keys, times, values = families.stream(
+        families.FAMILIES[family]._replace(step=families.DAY), 4000, SHORT
+    )
+    load = {"load": np.random.default_rng(0).random(len(values))} if feature == "load" else None
+    p_values = Detector(model="kde", features=feature).process(keys, times, values, load).p_value
+    for threshold in (2.5e-3, 5e-5):
+        share = (p_values < threshold).sum() / np.isfinite(p_values).sum()
+        assert share <= allowed("kde", family) * threshold
 
 
 @pytest.mark.parametrize(
@@ -60,4 +75,4 @@ def test_the_first_scored_event(model, law, least, direction):
     detector = Detector(model=model, direction=direction, window=30)
     first = detector.process(*as_stream(values), describe=True).records[30::31]
     below = law.cdf(np.nextafter(first["lower"], -np.inf)) * (direction == "both")
-    assert least <= (below + law.sf(first["upper"])).mean() / 5e-5 <= 1.5
+    assert least <= (below + law.sf(np.nan_to_num(first["upper"], nan=np.inf))).mean() / 5e-5 <= 1.5

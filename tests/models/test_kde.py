@@ -90,12 +90,12 @@ def test_a_wrong_argument_is_refused(wrong):
 def test_the_peaks_are_those_of_the_last_generations(seed, size):
     """With no patience, each value is an excursion by itself."""
     values, generation = np.random.default_rng(seed).normal(size=size), 200
-    [tail] = np.zeros(1, tails.tail_layout(8)).view(np.recarray)
+    [tail] = np.zeros(1, tails.Tail.dtype).view(np.recarray)
     for count, value in enumerate(values):
         tail.events[0] = count % 16  # too young for any excursion to last
         tails.add(tail, value, generation, 1)
     remembered = values[max(0, size // generation - 1) * generation :]
-    np.testing.assert_array_equal(tail.peaks[0, : tail.sizes[0]], np.sort(remembered)[::-1][:9])
+    np.testing.assert_array_equal(tail.peaks[0, : tail.sizes[0]], np.sort(remembered)[::-1][:65])
 
 
 @pytest.mark.parametrize("bend", [-0.7, 0.0, 0.9])

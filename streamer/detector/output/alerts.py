@@ -86,6 +86,14 @@ class Scored(NamedTuple):
     labels: Records | None
 
 
+def _times(times: Floats) -> Records | None:
+    if not (known := ~np.isnan(times)).any():
+        return None
+    column = np.empty(len(times), object)
+    column[known] = timestamps(np.rint(times[known]))
+    return column
+
+
 def events(points: Scored, all_described: bool) -> list[Alert]:
     scores = points.scores
     tested = ~np.isnan(scores["p_value"])
@@ -104,6 +112,7 @@ def events(points: Scored, all_described: bool) -> list[Alert]:
         view=_VIEWS[np.where(tested, scores["view"], -1)],
         direction=_DIRECTIONS[scores["direction"] * tested],
         opens=scores["opens"],
+        reaches_limit=_times(scores["limit_time"]),
         **{name: _numbers(scores[name], described) for name in _DESCRIPTION},
     )
 

@@ -11,13 +11,13 @@ from streamer.compile.prefetch import prefetch
 from streamer.detector.series.points import TICK, Point
 from streamer.detector.series.rate import PARTS, measure_rate
 from streamer.detector.series.record import AHEAD, HOT_BYTES, Fleet, Series
-from streamer.events import Records
+from streamer.events import Score
 from streamer.structured import Rows
 
 
 @entry
 def judge_points(
-    table: Rows[Series], fleets: Rows[Fleet], points: Rows[Point], scores: Records
+    table: Rows[Series], fleets: Rows[Fleet], points: Rows[Point], scores: Rows[Score]
 ) -> tuple[int, int]:
     """Mark each scored point. Returns how many are notable, and how many a model rejected."""
     fleet, notable, rejected = fleets[0], 0, 0

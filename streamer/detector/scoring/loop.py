@@ -1,73 +1,98 @@
 """The per-event loop: score, then learn."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated
 
 from streamer.compile.jit import entry, kernel
-from streamer.detector.scoring.incidents import RECENT, follow, has_shifted, withhold
-from streamer.events import Floats, Indices, Mask, Record, Records
+from streamer.compile.prefetch import prefetch
+from streamer.detector.scoring import incidents
+from streamer.detector.scoring.criteria import Criteria, Extent, passes, threshold, to_user_units
+from streamer.detector.scoring.incidents import RECENT, IncidentState
+from streamer.detector.scoring.pace import Pace, keep_pace
+from streamer.events import Floats, Indices, Mask, Score
 from streamer.models.base import Event, Model
-from streamer.models.transforms import forward, in_domain, inverse
+from streamer.models.transforms import forward, in_domain
+from streamer.structured import Rows
+
+OUTLIER = 1e-6  # Below this p-value an event is kept out of the window.
+ALLOWANCE = 64.0  # Only so many events in a row are kept out,
+REFILL = 0.01  # and only this share in the long run, since what keeps coming back is normal.
 
 
-class Rule(NamedTuple):
-    """The settings that turn a p-value into a flag."""
+class Track(IncidentState):
+    """What the loop keeps of a series, whatever its model."""
 
-    warmup: int
-    threshold: float
-    density_below: float  # 0 to go by the p-value
-    side: int
-    power: float
-    min_deviation: float
-    min_relative_deviation: float
+    withheld: float  # How much of the allowance is used up.
+    pace: Pace
+    extent: Extent
+    recent: Annotated[Floats, RECENT]  # A ring of values, less what the model explained of each.
+
+
+AHEAD, TRACK_BYTES = 2, Track.dtype.itemsize  # What the loop fetches before it is needed.
 
 
 @entry
 def score_events(
     model: Model,
-    rule: Rule,
-    tracks: Records,
+    criteria: Criteria,
+    tracks: Rows[Track],
     rows: Indices,
     times: Floats,
     clocks: Floats,
     values: Floats,
     features: Floats,
     describe: Mask,
-    scores: Records,
+    scores: Rows[Score],
 ) -> None:
     for index in range(len(rows)):
-        row, value, out = rows[index], values[index], scores[index]
-        track = tracks[row]
-        _blank(out, rule)
-        if not (in_domain(value, rule.power) and model.accepts(forward(value, rule.power))):
+        row, time, value, out = rows[index], times[index], values[index], scores[index]
+        track, power = tracks[row], criteria.power
+        coming = rows[min(index + AHEAD, len(rows) - 1)]
+        if coming != row:
+            prefetch(tracks[coming], TRACK_BYTES)
+            model.prefetch(coming)
+        _blank(out)
+        if not (in_domain(value, power) and model.accepts(forward(value, power))):
             out.rejected = True
             continue
-        event = Event(forward(value, rule.power), clocks[index], features[index])
-        track.recent[track.count % RECENT] = event.value
+        steps = keep_pace(track.pace, time, track.count == 0)
+        interval = track.pace.interval
+        event = Event(forward(value, power), clocks[index], features[index], interval, steps)
+        level = threshold(criteria, interval)
+        out.threshold = criteria.density_below or level
+        track.extent.least = min(track.extent.least, value)
+        track.extent.greatest = max(track.extent.greatest, value)
+        explained = model.prepare(row, event)
+        residual = event.value - explained
+        track.recent[track.count % RECENT] = residual
         track.count += 1
         out.count = track.count
-        surprise = 1.0
-        if track.count > rule.warmup:
-            surprise = _judge(model, row, event, rule.side, out)
-            suspect = out.p_value < rule.threshold or rule.density_below > 0
+
+        surprise, returning = 1.0, False
+        if track.count > criteria.warmup:
+            surprise = _judge(model, row, event, criteria.side, out)
+            suspect = out.p_value < level or criteria.density_below > 0
             if suspect or (len(describe) > 0 and describe[index]):
-                model.describe(row, event, rule.side, rule.threshold, out)
-                _to_user_units(out, rule.power)
-                out.flagged = suspect and _passes(value, rule, out)
-        outlier = withhold(track, surprise)
+                model.describe(row, event, criteria.side, level, out)
+                if suspect:
+                    returning = incidents.excuse(track, track.recent, time, explained, out)
+                to_user_units(criteria, track.extent, time, value, out)
+                out.flagged = suspect and not returning and passes(criteria, value, out)
+
+        outlier = _withhold(track, surprise)
         model.learn(row, event, outlier)
-        shifted = has_shifted(track, out.flagged or outlier)
-        if shifted:
-            _oldest_first(track.recent, track.count % RECENT)
+        if incidents.follow(track, track.recent, time, explained, outlier, returning, power, out):
+            track.withheld = 0.0
+            _rotate(track.recent, track.count % RECENT)
             model.rebaseline(row, track.recent[:])
-        follow(track, times[index], shifted, rule.power, out)
+            _rotate(track.recent, -track.count % RECENT)
 
 
 @kernel
-def _judge(model: Model, row: int, event: Event, side: int, out: Record) -> float:
+def _judge(model: Model, row: int, event: Event, side: int, out: Score) -> float:
     """Returns the p-value on the event's own side: a plunge spoils a baseline, watched or not."""
     model.judge(row, event, side, out)
-    surprise: float = out.p_value
+    surprise = out.p_value
     if side * out.direction < 0 and out.score > 2:
         model.judge(row, event, -side, out)
         surprise = out.p_value
@@ -76,31 +101,23 @@ def _judge(model: Model, row: int, event: Event, side: int, out: Record) -> floa
 
 
 @kernel
-def _blank(out: Record, rule: Rule) -> None:
-    out.p_value = out.score = out.expected = out.lower = out.upper = math.nan
-    out.observed = out.density = out.incident_p = out.old_level = out.new_level = math.nan
-    out.threshold = rule.density_below if rule.density_below > 0 else rule.threshold
+def _blank(out: Score) -> None:
+    out.p_value = out.threshold = out.score = out.expected = out.lower = out.upper = math.nan
+    out.observed = out.density = out.slope = out.limit_time = math.nan
+    out.incident_p = out.old_level = out.new_level = math.nan
 
 
 @kernel
-def _to_user_units(out: Record, power: float) -> None:
-    out.expected, out.observed = inverse(out.expected, power), inverse(out.observed, power)
-    out.lower, out.upper = inverse(out.lower, power), inverse(out.upper, power)
+def _withhold(track: Track, p_value: float) -> bool:
+    """Whether to keep this event out of the window."""
+    outlier = p_value < OUTLIER and track.withheld < ALLOWANCE
+    track.withheld = track.withheld + 1 if outlier else max(0.0, track.withheld - REFILL)
+    return outlier
 
 
 @kernel
-def _passes(value: float, rule: Rule, out: Record) -> bool:
-    """Whether no filter holds the flag back."""
-    if rule.density_below > 0 and not out.density < rule.density_below:
-        return False
-    deviation = abs((value if math.isnan(out.observed) else out.observed) - out.expected)
-    least = max(rule.min_deviation, rule.min_relative_deviation * abs(out.expected))
-    return bool(rule.side * out.direction >= 0 and deviation >= least)
-
-
-@kernel
-def _oldest_first(ring: Floats, oldest: int) -> None:
-    for _ in range(oldest):
+def _rotate(ring: Floats, places: int) -> None:
+    for _ in range(places):
         first = ring[0]
         for index in range(len(ring) - 1):
             ring[index] = ring[index + 1]

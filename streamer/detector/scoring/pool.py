@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from streamer.config.model import ModelSettings
 from streamer.detector.scoring.clock import PERIODS, derive, local_clock
-from streamer.detector.scoring.incidents import TRACK
-from streamer.detector.scoring.loop import Rule, read_points, score_events
+from streamer.detector.scoring.criteria import Criteria, threshold
+from streamer.detector.scoring.loop import Track, read_points, score_events
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 from streamer.models import catalogue
 
@@ -28,15 +28,17 @@ class Pool:
         self.derived = tuple(name for name in settings.features if name not in supplied)
         periods = (0.0,) * len(supplied) + tuple(PERIODS[name] for name in self.derived)
         self._model: Any = catalogue.create(settings, periods)
-        self.tracks = np.zeros(0, TRACK)
-        self._rule = Rule(
+        self.tracks = np.zeros(0, Track.dtype)
+        self._rule = Criteria(
             settings.warmup_points,
-            settings.threshold,
+            float(settings.alpha),
+            float(settings.tests or 0),
             settings.density_below or 0.0,
             SIDES[settings.direction],
             settings.power,
             float(settings.min_deviation),
             float(settings.min_relative_deviation),
+            *map(float, settings.range or (math.nan, math.nan)),
         )
 
     @property
@@ -90,6 +92,11 @@ class Pool:
         model, rule, tracks = self._model, self._rule, self.tracks
         score_events(model, rule, tracks, rows, times, clocks, values, features, describe, scores)
         return scores
+
+    def thresholds(self, rows: Indices) -> Floats:
+        """The threshold on the p-value that each of these rows has now."""
+        intervals = self.tracks["pace"]["interval"][rows]
+        return np.broadcast_to(threshold(self._rule, intervals), len(rows))
 
     def points(self, row: int) -> Floats:
         """The window, oldest first: the transformed value, supplied features, derived ones."""

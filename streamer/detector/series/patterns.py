@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
+PERCENTAGE = re.compile(r"%|percent(?!ile)|(?<![a-z])pct(?![a-z])", re.IGNORECASE)
 
 
 class Patterns:
@@ -33,6 +34,10 @@ def shared_patterns(choices: tuple[tuple[str, ...], ...]) -> Patterns:
 
 def is_named_as_counter(key: str) -> bool:
     return key.partition("{")[0].endswith(COUNTER_SUFFIXES)
+
+
+def is_named_as_percentage(key: str) -> bool:
+    return PERCENTAGE.search(key.partition("{")[0]) is not None
 
 
 def _translate(pattern: str) -> str:

@@ -19,7 +19,8 @@ from streamer.detector.series.record import Series
 from streamer.detector.series.silence import OVERDUE
 from streamer.detector.snapshots import format1
 from streamer.detector.snapshots.contents import BlockEntry, Count, GroupEntry, Head, Small
-from streamer.detector.snapshots.layouts import Layout, copy_arrays, copy_fields
+from streamer.detector.snapshots.format1_models import convert_auto, copy_by_name
+from streamer.detector.snapshots.layouts import Layout, copy_fields
 from streamer.events import Indices, Records
 
 # A converter fills `rows` of a pool, which are all zeros. Entry `i` of each old array, and of the
@@ -27,16 +28,9 @@ from streamer.events import Indices, Records
 Converter = Callable[[Mapping[str, Records], Records, SeriesSettings, Pool, Indices], None]
 
 
-def copy_by_name(
-    old: Mapping[str, Records], series: Records, settings: SeriesSettings, pool: Pool, rows: Indices
-) -> None:
-    """The converter for a model whose fields still mean what they meant in format 1."""
-    copy_arrays(pool, rows, old)
-
-
-# A model that has changed more than that is listed here, by its name in the settings. Series with
-# features have a model of their own, which goes by the name "features".
-CONVERTERS: dict[str, Converter] = {}
+# A model that has changed more than a copy by name can follow is listed here, by its name in the
+# settings. Series with features have a model of their own, which goes by the name "features".
+CONVERTERS: dict[str, Converter] = {"auto": convert_auto}
 
 
 def converter(pool: Pool) -> Converter:

@@ -12,7 +12,11 @@ import numpy as np
 from streamer.config.detector import DetectorSettings
 from streamer.config.model import MAX_FEATURES
 from streamer.detector.scoring.pool import Pool
-from streamer.detector.series.patterns import is_named_as_counter, shared_patterns
+from streamer.detector.series.patterns import (
+    is_named_as_counter,
+    is_named_as_percentage,
+    shared_patterns,
+)
 from streamer.detector.series.points import Note
 from streamer.detector.series.policy import Policy
 from streamer.detector.series.record import Fleet, Series
@@ -214,8 +218,10 @@ class Table:
             assert isinstance(nursery.pool, Nursery)
             old_rows = self.series["row"][grown[members]]
             number = self.group(nursery.home._replace(nursery=False))
-            rows = self.seat(grown[members], number)
-            nursery.pool.hand_over(old_rows, self.groups[number].pool, rows)
+            rows, pool = self.seat(grown[members], number), self.groups[number].pool
+            nursery.pool.hand_over(old_rows, pool, rows)
+            named = map(is_named_as_percentage, self.keys[grown[members]].tolist())
+            pool.arrays["tracks"]["extent"]["percentage"][rows] = np.fromiter(named, np.bool_)
             nursery.unseat(old_rows)
 
     def refeature(self, slot: int, carried: tuple[str, ...]) -> None:

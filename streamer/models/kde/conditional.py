@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.compile.jit import kernel, methods, vectorised
+from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import Floats, Record, Records
+from streamer.events import Floats, Score
 from streamer.models.base import DUST, Event
 from streamer.models.kde import model as kde
 from streamer.models.kde.density import (
@@ -24,27 +25,30 @@ from streamer.models.kde.density import (
     mode,
 )
 from streamer.models.kde.model import Bench, describe_bounds, judge_value, learn_value
-from streamer.models.kde.spread import SPREAD, Caution, track
+from streamer.models.kde.spread import Caution, Spread, track
+from streamer.structured import Record, Rows
 
-# Histories given features are short, so residuals that look normal are believed at once.
+# Histories given features are short, so residuals that look normal are believed at once. That is
+# safe down to a p-value of NEAR. Smaller ones lie far beyond the data, where a heavy tail may hide.
 CAUTION = Caution(heaviest=0.9, doubt=0.5, censored=0.07, cluster=0.5, drift=2.0)
+FAR_CAUTION = Caution(heaviest=1.2, doubt=3.0, censored=0.07, cluster=0.5, drift=2.0)
+NEAR = 1e-3
 SUPPORTED = 0.5  # a guess from less weight than this says nothing of the noise
 BORROWED = 24.0  # points' worth of the overall scale in each local one
 
-LOCAL = np.dtype(
-    [
-        ("learned", "i8"),
-        ("stale", "i8"),
-        ("located", "?"),  # whether these three belong to the event at hand
-        ("centre", "f8"),
-        ("scale", "f8"),
-        ("support", "f8"),  # the neighbours' weight, in whole points
-        ("error", "f8"),  # the mean size of a residual, and...
-        ("errors", "f8"),  # ...the weight behind it
-        ("offset", "f8"),  # the mean of the latest residuals
-    ],
-    align=True,
-)
+
+class Local(Record):
+    learned: int  # The points so far.
+    stale: int  # Those that have come since the bandwidths were chosen.
+    centre: float  # These three describe the neighbours of the event at hand.
+    scale: float
+    support: float  # Their weight, in whole points.
+    error: float  # The mean size of a residual,
+    errors: float  # and the number of residuals behind that mean.
+    offset: float  # The mean of the latest residuals.
+    common: float  # The value that most points have, if there is one,
+    lead: int  # and by how many points it is ahead of all the others.
+    shifted: float  # How far lasting shifts have moved the window's values in all.
 
 
 class Axes(NamedTuple):
@@ -57,11 +61,11 @@ class Axes(NamedTuple):
 @methods
 class Conditional(NamedTuple):
     bench: Bench
-    state: Records
+    state: Rows[kde.Estimate]
     window: Floats  # of residuals
     axes: Axes
-    local: Records
-    overall: Records  # the spread of the values themselves
+    local: Rows[Local]
+    overall: Rows[Spread]  # the spread of the values themselves
     widths: Floats
     columns: Floats  # [row, axis, point]
     errors: Floats  # the size of each point's residual when it came
@@ -69,13 +73,25 @@ class Conditional(NamedTuple):
     def accepts(self, value: float) -> bool:
         return True
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
-        residual = _residual(self, row, event)
+    def prefetch(self, row: int) -> None:
+        prefetch(self.state[row], LINE)
+
+    def prepare(self, row: int, event: Event) -> float:
+        if self.local[row].learned == 0:
+            return event.value
+        _locate(self, row, event.features)
+        return self.local[row].centre - self.local[row].shifted
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
+        residual = _standard(self.local[row], event.value)
         judge_value(self.state[row], self.window[row], self.bench, residual, side, out)
+        if out.p_value < NEAR:
+            judge_value(self.state[row], self.window[row], _far(self.bench), residual, side, out)
+            out.p_value = min(out.p_value, NEAR)
         if self.state[row].size < 2:  # no event has had neighbours yet
             out.p_value = 1.0
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         local, columns, widths = self.local[row], self.columns[row], self.widths[row]
         size, query, periods = _size(self, row), self.axes.query, self.axes.periods
         weights = self.bench.scratch[:size]
@@ -83,7 +99,8 @@ class Conditional(NamedTuple):
         expected = mode(columns[0][:size], weights, widths[0], STARTS)
         residual, likeliest = _standard(local, event.value), _standard(local, expected)
         out.expected = likeliest
-        describe_bounds(self.state[row], self.window[row], self.bench, residual, side, level, out)
+        bench = self.bench if level > NEAR else _far(self.bench)
+        describe_bounds(self.state[row], self.window[row], bench, residual, side, level, out)
         out.expected = expected
         out.lower = max(local.centre + local.scale * out.lower, -1e300)
         out.upper = min(local.centre + local.scale * out.upper, 1e300)
@@ -94,9 +111,8 @@ class Conditional(NamedTuple):
     def learn(self, row: int, event: Event, outlier: bool) -> None:
         local, error = self.local[row], 0.0
         if local.learned > 0:
-            residual = _residual(self, row, event)
+            residual = _standard(local, event.value)
             local.offset += (event.value - local.centre - local.offset) / 8
-            local.located = False
             if local.support >= SUPPORTED:
                 learn_value(self.state[row], self.window[row], self.bench, residual, outlier)
             if outlier:
@@ -114,6 +130,8 @@ class Conditional(NamedTuple):
         for index in range(_size(self, row)):
             values[index] += local.offset
         self.overall[row].mean += local.offset
+        local.common += local.offset
+        local.shifted += local.offset
         local.offset = 0.0
 
     def points(self, row: int, into: Floats) -> int:
@@ -122,6 +140,11 @@ class Conditional(NamedTuple):
             for axis in range(len(columns)):
                 into[index, axis] = columns[axis, (self.local[row].learned + index) % size]
         return size
+
+
+@kernel
+def _far(bench: Bench) -> Bench:
+    return Bench(bench.bandwidth, FAR_CAUTION, bench.scratch)
 
 
 @kernel
@@ -137,6 +160,9 @@ def _store(model: Conditional, row: int, event: Event, error: float) -> None:
         columns[axis, slot] = event.features[axis - 1] if axis else event.value
     model.errors[row, slot] = error
     track(model.overall[row], event.value, float(columns.shape[1]))
+    # This is Boyer and Moore's majority vote.
+    local.common = local.common if local.lead else event.value
+    local.lead = min(local.lead + (1 if event.value == local.common else -1), columns.shape[1])
     local.learned += 1
     local.stale += 1
     size, fixed, scratch = _size(model, row), model.bench.bandwidth, model.bench.scratch
@@ -149,15 +175,7 @@ def _store(model: Conditional, row: int, event: Event, error: float) -> None:
 
 
 @kernel
-def _residual(model: Conditional, row: int, event: Event) -> float:
-    local = model.local[row]
-    if not local.located:
-        _locate(model, row, event.features)
-    return _standard(local, event.value)
-
-
-@kernel
-def _standard(local: Record, value: float) -> float:
+def _standard(local: Local, value: float) -> float:
     offset = value - local.centre
     if abs(offset) <= 8 * DUST * abs(value):
         return 0.0
@@ -173,15 +191,20 @@ def _locate(model: Conditional, row: int, features: Floats) -> None:
     mean, errors = _weighted_sums(weights, values, model.overall[row].mean, model.errors[row])
     local.centre = mean = model.overall[row].mean + mean / total
     local.support = support = total * math.exp(-least)
+    # Among mostly equal values, such as zeros, a mean would turn them all into residuals that look
+    # like mild noise, and so make any of the other values look extreme.
+    if local.lead > 2:
+        share = _weight_of(weights, values, local.common) / total
+        if share * support + 4 * local.lead / size > (support + 4) / 4:  # As if four more agreed.
+            local.centre = local.common
     # The scale is relative to the usual error, so that early guesses of that leave no trace.
-    usual = max(local.error, DUST * abs(mean), 1e-150)
+    usual = max(local.error or model.overall[row].deviation, DUST * abs(mean), 1e-150)
     scale = (support / total * errors / usual + BORROWED) / (support + BORROWED)
     # With few neighbours the centre is uncertain. With none, any value seen so far may come.
     variance = scale * scale * (1 + 1 / max(support, 1.0))
     if least > 0:
         variance += min(model.overall[row].variance / usual**2, 1e100) / (1 + 2 * support) ** 4
     local.scale = math.sqrt(variance)
-    local.located = True
 
 
 @vectorised
@@ -195,15 +218,23 @@ def _weighted_sums(
     return offsets, sizes
 
 
+@vectorised
+def _weight_of(weights: Floats, values: Floats, value: float) -> float:
+    total = 0.0
+    for index in range(len(weights)):
+        total += weights[index] * (values[index] == value)
+    return total
+
+
 def create(settings: ModelSettings, periods: tuple[float, ...]) -> Conditional:
     axes = 1 + len(periods)
     return Conditional(
         kde.bench(settings, CAUTION),
-        np.zeros(0, kde.STATE),
+        np.zeros(0, kde.Estimate.dtype),
         np.zeros((0, settings.window)),
         Axes(np.array([0.0, *periods]), np.empty(axes)),
-        np.zeros(0, LOCAL),
-        np.zeros(0, np.dtype(SPREAD)),
+        np.zeros(0, Local.dtype),
+        np.zeros(0, Spread.dtype),
         np.zeros((0, axes)),
         np.zeros((0, axes, settings.window)),
         np.zeros((0, settings.window), np.float64),

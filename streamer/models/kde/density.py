@@ -87,7 +87,8 @@ def mode(values: Floats, weights: Floats, width: float, starts: int) -> float:
     total = 0.0
     for weight in weights:
         total += weight
-    best, highest, passed = values[0], -1.0, 0.5
+    # An uneven offset keeps the starts from falling in step with a pattern in the weights.
+    best, highest, passed = values[0], -1.0, 0.382
     for index in range(len(values)):
         passed += weights[index] * (starts / total)
         if passed >= 1:
@@ -141,15 +142,24 @@ def choose_widths(columns: Floats, size: int, widths: Floats, scratch: Floats) -
 @kernel
 def value_width(values: Floats, scratch: Floats) -> float:
     """Silverman's rule, on a scale that sees the modes one at a time."""
-    sample = scratch[: _sort_sample(values, scratch)]
+    sample = scratch[: _sort_sample(values, scratch, SAMPLE)]
     width = 0.9 * _local_scale(sample) * len(values) ** -0.2
     return max(width, DUST * abs(float(values[0])), NARROWEST)
 
 
 @kernel
+def widest_gap(values: Floats, scratch: Floats) -> float:
+    """Between two neighbours in a small sample, leaving out the outer tenths."""
+    size, gap = _sort_sample(values, scratch, SAMPLE // 4), 0.0
+    for index in range(size // 10 + 1, size - size // 10):
+        gap = max(gap, scratch[index] - scratch[index - 1])
+    return gap
+
+
+@kernel
 def feature_width(values: Floats, features: int, scratch: Floats) -> float:
     """Narrower than for a density, so that categories such as weekdays stay apart."""
-    sample = scratch[: _sort_sample(values, scratch)]
+    sample = scratch[: _sort_sample(values, scratch, SAMPLE)]
     distinct, closest, whole = 1, math.inf, True
     for index in range(1, len(sample)):
         whole &= sample[index] == np.floor(sample[index])
@@ -180,8 +190,8 @@ def _local_scale(sample: Floats) -> float:
 
 
 @kernel
-def _sort_sample(values: Floats, scratch: Floats) -> int:
-    size = min(len(values), SAMPLE)
+def _sort_sample(values: Floats, scratch: Floats, most: int) -> int:
+    size = min(len(values), most)
     for index in range(size):
         # The golden ratio's multiples spread evenly, and keep step with no rhythm in the data.
         pick = index if size == len(values) else int(index * 0.6180339887498949 % 1 * len(values))

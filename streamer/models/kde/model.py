@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.compile.jit import kernel, methods
+from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import MODELS, VIEWS, Floats, Record, Records
-from streamer.models.base import Event, differs
+from streamer.events import MODELS, VIEWS, Floats, Score
+from streamer.models.base import Event, differs, view_of
 from streamer.models.kde.density import SAMPLE, STARTS, fill, joint_density, mode, value_width
 from streamer.models.kde.spread import (
-    SPREAD,
     Caution,
+    Distribution,
     add_to_tails,
     deviations,
     fit_tail,
@@ -19,10 +20,10 @@ from streamer.models.kde.spread import (
     restart,
     track,
 )
-from streamer.models.kde.tails import exceeds, quantile, survival, tail_layout, tempered, untempered
+from streamer.models.kde.tails import exceeds, quantile, survival, tempered, untempered
 from streamer.models.kde.valleys import fit_edge, locate, valley_p
 from streamer.models.window import (
-    WINDOW,
+    Ring,
     copy_points,
     describe_flat,
     empty,
@@ -31,6 +32,7 @@ from streamer.models.window import (
     push,
     sign,
 )
+from streamer.structured import Rows
 
 KDE, VALUE, VALLEY = MODELS.index("kde"), VIEWS.index("value"), VIEWS.index("valley")
 VALLEY_SHARE = 0.1  # of the level; the tails have the rest
@@ -38,8 +40,14 @@ GENERATION = 4  # windows: the tails remember this many, to twice as many
 FEW = 3  # departures from a constant that are still news
 CAUTION = Caution(heaviest=0.9, doubt=2.0, censored=0.15, cluster=0.5, drift=2.0)
 
-WIDTH = [("width", "f8"), ("stale", "i8")]  # `stale`: points since the width was chosen
-STATE = np.dtype([*WINDOW, *WIDTH, *SPREAD, ("tails", tail_layout(64), 2)], align=True)
+
+class Kernels(Ring):
+    width: float  # The bandwidth.
+    stale: int  # The points that have come since it was chosen.
+
+
+class Estimate(Distribution, Kernels):
+    """All that `kde` keeps of a series, apart from the window's values."""
 
 
 class Bench(NamedTuple):
@@ -55,16 +63,22 @@ class Kde(NamedTuple):
     """The score is the distance from the mean, in mean deviations."""
 
     bench: Bench
-    state: Records
+    state: Rows[Estimate]
     window: Floats
 
     def accepts(self, value: float) -> bool:
         return True
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+    def prefetch(self, row: int) -> None:
+        prefetch(self.state[row], LINE)
+
+    def prepare(self, row: int, event: Event) -> float:
+        return 0.0
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
         judge_value(self.state[row], self.window[row], self.bench, event.value, side, out)
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         state, ring, scratch = self.state[row], self.window[row], self.bench.scratch
         out.expected = likeliest(state, ring, scratch)
         out.density = density_at(state, self.window[row : row + 1], event.value, scratch)
@@ -85,11 +99,11 @@ class Kde(NamedTuple):
 
 @kernel
 def judge_value(
-    state: Record, ring: Floats, bench: Bench, value: float, side: int, out: Record
+    state: Estimate, ring: Floats, bench: Bench, value: float, side: int, out: Score
 ) -> None:
     """Bonferroni across the upper tail, the lower tail and the valleys."""
     out.model, out.view = KDE, VALUE
-    if is_constant(state, state.tails):
+    if is_constant(state):
         judge_flat(state, value, side, out)
         return
     out.score, out.direction = deviations(state, value), sign(value - state.mean)
@@ -109,7 +123,7 @@ def judge_value(
 
 @kernel
 def judge_valley(
-    state: Record, ring: Floats, scratch: Floats, value: float, share: float, out: Record
+    state: Kernels, ring: Floats, scratch: Floats, value: float, share: float, out: Score
 ) -> None:
     """A valley's score is the distance to the nearest point, in bandwidths."""
     chance, distance = valley_p(ring[: state.size], value, state.width, scratch)
@@ -119,24 +133,24 @@ def judge_valley(
 
 @kernel
 def describe_bounds(
-    state: Record, ring: Floats, bench: Bench, value: float, side: int, level: float, out: Record
+    state: Estimate, ring: Floats, bench: Bench, value: float, side: int, level: float, out: Score
 ) -> None:
     """Set `lower` and `upper` around `expected`."""
-    if is_constant(state, state.tails):
+    if is_constant(state):
         describe_flat(state, out)
         return
     for which in range(2):
         way = outward(which)
         fit = fit_tail(state, state.tails[which], way, bench.caution)
         set_bound(way, way * quantile(fit, untempered(level) * _share(side)), out)
-    if out["view"] == VALLEY and out.p_value < level:
+    if view_of(out) == VALLEY and out.p_value < level:
         describe_valley(state, ring, bench.scratch, value, level * VALLEY_SHARE, out)
     enclose(value, level, out)
 
 
 @kernel
 def describe_valley(
-    state: Record, ring: Floats, scratch: Floats, value: float, level: float, out: Record
+    state: Kernels, ring: Floats, scratch: Floats, value: float, level: float, out: Score
 ) -> None:
     """On the value's side of the mode, flagging starts where its valley does."""
     out.direction = way = sign(value - out.expected)
@@ -145,7 +159,7 @@ def describe_valley(
 
 
 @kernel
-def enclose(value: float, level: float, out: Record) -> None:
+def enclose(value: float, level: float, out: Score) -> None:
     """Keep the mode within the bounds, and a value flagged by its rank alone outside them."""
     if out.p_value < level and out.lower <= value <= out.upper:
         out.direction = way = sign(value - out.expected)
@@ -154,7 +168,7 @@ def enclose(value: float, level: float, out: Record) -> None:
 
 
 @kernel
-def set_bound(way: int, bound: float, out: Record) -> None:
+def set_bound(way: int, bound: float, out: Score) -> None:
     if way > 0:
         out.upper = bound
     else:
@@ -162,21 +176,21 @@ def set_bound(way: int, bound: float, out: Record) -> None:
 
 
 @kernel
-def likeliest(state: Record, ring: Floats, scratch: Floats) -> float:
+def likeliest(state: Kernels, ring: Floats, scratch: Floats) -> float:
     weights = scratch[: state.size]
     fill(weights, 1.0)
     return mode(ring[: state.size], weights, state.width, STARTS)
 
 
 @kernel
-def density_at(state: Record, columns: Floats, value: float, scratch: Floats) -> float:
+def density_at(state: Kernels, columns: Floats, value: float, scratch: Floats) -> float:
     query = scratch[-3:]
     query[0], query[1], query[2] = value, state.width, 0.0
     return joint_density(columns, state.size, query[:1], query[1:2], query[2:], scratch)
 
 
 @kernel
-def learn_value(state: Record, ring: Floats, bench: Bench, value: float, outlier: bool) -> None:
+def learn_value(state: Estimate, ring: Floats, bench: Bench, value: float, outlier: bool) -> None:
     """The tails hear of outliers too. They censor a few, and accept those that keep coming."""
     if not outlier:
         push(state, ring, value)
@@ -186,7 +200,7 @@ def learn_value(state: Record, ring: Floats, bench: Bench, value: float, outlier
 
 
 @kernel
-def renew_width(state: Record, ring: Floats, bench: Bench) -> None:
+def renew_width(state: Kernels, ring: Floats, bench: Bench) -> None:
     """Choose the width anew each time that a third of the window is new."""
     state.stale += 1
     if 3 * state.stale >= state.size:
@@ -196,12 +210,12 @@ def renew_width(state: Record, ring: Floats, bench: Bench) -> None:
 
 
 @kernel
-def is_constant(state: Record, tails: Records) -> bool:
+def is_constant(state: Estimate) -> bool:
     """Whether the window is flat, and has been left too seldom for the tails to know a scale."""
     if not is_flat(state):
         return False
     for which in range(2):
-        tail = tails[which]
+        tail = state.tails[which]
         if tail.sizes[0] > FEW and differs(outward(which) * tail.peaks[0, FEW], state.constant):
             return False
     return True
@@ -217,4 +231,6 @@ def bench(settings: ModelSettings, caution: Caution) -> Bench:
 
 
 def create(settings: ModelSettings) -> Kde:
-    return Kde(bench(settings, CAUTION), np.zeros(0, STATE), np.zeros((0, settings.window)))
+    return Kde(
+        bench(settings, CAUTION), np.zeros(0, Estimate.dtype), np.zeros((0, settings.window))
+    )

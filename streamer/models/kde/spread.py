@@ -1,26 +1,30 @@
 """The bulk of a statistic: its centre and width, and what they say of its tails."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from streamer.compile.jit import kernel
-from streamer.events import Record
 from streamer.models.base import DUST
-from streamer.models.kde.tails import Fit, add, fit_peaks, forget
+from streamer.models.kde.tails import Fit, Tail, add, fit_peaks, forget
+from streamer.structured import Record, Rows
 
 NORMAL_RATIO = math.sqrt(math.pi / 2)  # a normal curve's standard deviation over its mean one
 STRAY = 10.0
 CLIP = 50.0  # mean deviations, beyond which a point weighs no more
 
-SPREAD = [
-    ("count", "f8"),
-    ("mean", "f8"),
-    ("deviation", "f8"),  # mean absolute, as is `step`
-    ("breadth", "f8"),  # the mean and the mean square of offsets cut at STRAY
-    ("variance", "f8"),
-    ("step", "f8"),  # from one value to the next
-    ("last", "f8"),
-]
+
+class Spread(Record):
+    count: float  # The values that these means cover.
+    mean: float
+    deviation: float  # The mean distance from the mean.
+    breadth: float  # The same, with each distance cut at STRAY deviations.
+    variance: float  # The mean square of those cut distances.
+    step: float  # The mean distance from one value to the next.
+    last: float  # The latest value's offset from the mean.
+
+
+class Distribution(Spread):
+    tails: Annotated[Rows[Tail], 2]  # The upper one, then the lower.
 
 
 class Caution(NamedTuple):
@@ -28,13 +32,13 @@ class Caution(NamedTuple):
 
     heaviest: float  # the bend of the tail for data that look nothing like a normal curve
     doubt: float  # standard errors by which data must look normal to be believed
-    censored: float
+    censored: float  # the share of the top peaks that may be incidents, and so count for less
     cluster: float  # the power of the usual excursion's length that multiplies the mass
-    drift: float
+    drift: float  # how much less the fit is trusted where each value resembles the one before
 
 
 @kernel
-def track(spread: Record, value: float, memory: float) -> None:
+def track(spread: Spread, value: float, memory: float) -> None:
     """Exponentially weighted over about `memory` events."""
     offset = value - spread.mean
     if spread.count > 20 and spread.deviation > 0:
@@ -53,19 +57,19 @@ def track(spread: Record, value: float, memory: float) -> None:
 
 
 @kernel
-def deviations(spread: Record, value: float) -> float:
+def deviations(spread: Spread, value: float) -> float:
     """The distance from the mean, in mean deviations. Always finite."""
     return float(min(abs(value - spread.mean) / unit_of(spread), 1e150))
 
 
 @kernel
-def unit_of(spread: Record) -> float:
+def unit_of(spread: Spread) -> float:
     """The mean deviation, kept above rounding dust and zero."""
     return float(max(spread.deviation, DUST * abs(spread.mean), 1e-150))
 
 
 @kernel
-def fit_tail(spread: Record, tail: Record, side: int, caution: Caution) -> Fit:
+def fit_tail(spread: Spread, tail: Tail, side: int, caution: Caution) -> Fit:
     """The fit on one side, bent by how far the bulk is from normal."""
     events = float(tail.events[0])
     # Neighbours that resemble each other are fewer independent points than they seem.
@@ -86,14 +90,13 @@ def fit_tail(spread: Record, tail: Record, side: int, caution: Caution) -> Fit:
 
 
 @kernel
-def add_to_tails(statistic: Record, value: float, generation: int, patience: int) -> None:
-    """`statistic` has the fields of SPREAD, and `tails`: the upper one, then the lower."""
+def add_to_tails(statistic: Distribution, value: float, generation: int, patience: int) -> None:
     for which in range(2):
         add(statistic.tails[which], outward(which) * value, generation, patience)
 
 
 @kernel
-def restart(statistic: Record) -> None:
+def restart(statistic: Distribution) -> None:
     statistic.count = 0.0
     for which in range(2):
         forget(statistic.tails[which])

@@ -11,39 +11,36 @@ A lower tail is the upper tail of the negated values.
 """
 
 import math
-from typing import NamedTuple
-
-import numpy as np
+from typing import Annotated, NamedTuple
 
 from streamer.compile.jit import kernel
-from streamer.events import Floats, Record
+from streamer.events import Floats
 from streamer.models.base import DUST
+from streamer.structured import Record, Rows
 
 SHARE = 0.25  # of a short history that counts as its tail
 LONGEST_EXCURSION = 64
 TRUSTED, TEMPER = 4e-5, 0.55
 
 
-def tail_layout(peaks: int) -> np.dtype[np.void]:
-    """`sizes`, `events` and `peaks` have an entry for each of two descending lists.
+class Tail(Record):
+    """The largest peaks, in two descending lists. `sizes` and `events` have an entry for each.
 
-    [0] covers the last one to two generations. [1] covers the current one, and takes over when
-    that is complete.
+    Old peaks must be forgotten in time. So list 1 starts afresh with each generation of events,
+    and replaces list 0 when that generation is complete. The fit uses list 0.
     """
-    fields = [
-        ("threshold", "f8"),
-        ("admission", "f8"),  # the least value that could enter a full list
-        ("peak", "f8"),  # of the excursion under way,
-        ("excursion", "i2"),  # its events so far,
-        ("lull", "i2"),  # and those since the last one above the threshold
-        ("cluster", "f4"),  # the usual length of an excursion, less 1
-        ("offered", "i2"),  # candidates, counted until the list is in full use
-        ("kept", "i2"),  # peaks that come before the threshold; 0 until there is one
-        ("sizes", "i2", 2),
-        ("events", "i4", 2),
-        ("peaks", "f8", (2, peaks + 1)),
-    ]
-    return np.dtype(fields, align=True)
+
+    threshold: float  # The fit is to the excesses over this value.
+    admission: float  # The least value that could enter a full list.
+    peak: float  # The largest value of the excursion above the threshold that is under way.
+    excursion: Annotated[int, "i2"]  # Its events so far.
+    lull: Annotated[int, "i2"]  # The events since the last one above the threshold.
+    cluster: Annotated[float, "f4"]  # The usual length of an excursion, less 1.
+    offered: Annotated[int, "i2"]  # Candidate peaks, counted until the list is in full use.
+    kept: Annotated[int, "i2"]  # The peaks above the threshold.
+    sizes: Annotated[Rows[int], "i2", 2]
+    events: Annotated[Rows[int], "i4", 2]
+    peaks: Annotated[Floats, 2, 65]
 
 
 class Fit(NamedTuple):
@@ -55,12 +52,12 @@ class Fit(NamedTuple):
 
 
 @kernel
-def exceeds(tail: Record, value: float) -> bool:
+def exceeds(tail: Tail, value: float) -> bool:
     return bool(tail.kept > 0 and value - tail.threshold > DUST * abs(tail.threshold))
 
 
 @kernel
-def add(tail: Record, value: float, generation: int, patience: int) -> None:
+def add(tail: Tail, value: float, generation: int, patience: int) -> None:
     """An excursion is one event to the fit. It ends `patience` events below the threshold."""
     tail.events[0] += 1
     tail.events[1] += 1
@@ -83,7 +80,7 @@ def add(tail: Record, value: float, generation: int, patience: int) -> None:
 
 
 @kernel
-def _keep(tail: Record, value: float, generation: int) -> None:
+def _keep(tail: Tail, value: float, generation: int) -> None:
     peaks = tail.peaks
     for which in range(2):
         tail.sizes[which] = insert_peak(peaks[which], int(tail.sizes[which]), value)
@@ -92,7 +89,7 @@ def _keep(tail: Record, value: float, generation: int) -> None:
             peaks[0, index] = peaks[1, index]
         tail.sizes[0], tail.events[0] = tail.sizes[1], tail.events[1]
         tail.sizes[1] = tail.events[1] = 0
-    tail.offered = min(tail.offered + 1, peaks.shape[1] / SHARE)
+    tail.offered = min(tail.offered + 1, int(peaks.shape[1] / SHARE))
     tail.kept = min(tail.sizes[0] - 1, max(1, int(SHARE * tail.offered)))
     tail.threshold, tail.admission = peaks[0, tail.kept], peaks[1, -1]
 
@@ -111,18 +108,7 @@ def insert_peak(descending: Floats, size: int, value: float) -> int:
 
 
 @kernel
-def move(tail: Record, step: float) -> None:
-    """Carry the tail along with a shift of the series."""
-    tail.threshold += step
-    tail.peak += step
-    tail.admission += step
-    for which in range(2):
-        for index in range(tail.sizes[which]):
-            tail.peaks[which, index] += step
-
-
-@kernel
-def forget(tail: Record) -> None:
+def forget(tail: Tail) -> None:
     tail.excursion = tail.offered = tail.kept = tail.cluster = 0
     for which in range(2):
         tail.events[which] = tail.sizes[which] = 0

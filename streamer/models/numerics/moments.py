@@ -9,33 +9,27 @@ With `relative`, the spread is the gamma family's, x / mean - 1 - log(x / mean) 
 
 import math
 
-import numpy as np
-
 from streamer.compile.jit import kernel
-from streamer.events import Floats, Record
+from streamer.events import Floats
 from streamer.models.numerics.saddlepoint import divergence
-from streamer.models.window import WINDOW, empty, push
+from streamer.models.window import Ring, empty, push
 
 CANCELLED = 1e-4  # a sum that falls to this fraction of its peak has lost too many digits
 TINY = 1e-150  # counts as zero where spreads are relative, so that ratios stay finite
 
-MOMENTS = np.dtype(
-    [
-        *WINDOW,
-        ("points", "f8"),  # values in the sums
-        ("centre", "f8"),
-        ("offsets", "f8"),
-        ("distances", "f8"),
-        ("peak", "f8"),  # of `distances`, since it was last worked out
-        ("mean", "f8"),
-        ("spread", "f8"),  # the sample variance, or its relative counterpart
-    ],
-    align=True,
-)
+
+class Moments(Ring):
+    points: float  # The values in the sums.
+    centre: float
+    offsets: float  # The sum of the values' offsets from the centre.
+    distances: float  # The sum of their squares, or of their relative counterparts.
+    peak: float  # The largest that `distances` has been since it was last worked out afresh.
+    mean: float
+    spread: float  # The sample variance, or its relative counterpart.
 
 
 @kernel
-def absorb(state: Record, ring: Floats, value: float, relative: bool) -> None:
+def absorb(state: Moments, ring: Floats, value: float, relative: bool) -> None:
     """Add a value to the window, and bring `mean` and `spread` up to date."""
     oldest = push(state, ring, value)
     if state.size > 1 and state.points > 0 and state.next > 0:
@@ -49,7 +43,7 @@ def absorb(state: Record, ring: Floats, value: float, relative: bool) -> None:
 
 
 @kernel
-def start_from(state: Record, ring: Floats, values: Floats, relative: bool) -> None:
+def start_from(state: Moments, ring: Floats, values: Floats, relative: bool) -> None:
     """Replace the window with these values."""
     empty(state)
     for value in values:
@@ -57,7 +51,7 @@ def start_from(state: Record, ring: Floats, values: Floats, relative: bool) -> N
 
 
 @kernel
-def _add(state: Record, value: float, weight: int, relative: bool) -> None:
+def _add(state: Moments, value: float, weight: int, relative: bool) -> None:
     if not relative or value >= TINY:
         state.points += weight
         state.offsets += weight * (value - state.centre)
@@ -70,7 +64,7 @@ def _distance(offset: float, value: float, centre: float, relative: bool) -> flo
 
 
 @kernel
-def _settle(state: Record, relative: bool) -> bool:
+def _settle(state: Moments, relative: bool) -> bool:
     """Set the mean and spread from the sums. False if they cannot be trusted."""
     offset = state.offsets / state.points
     state.mean = state.centre + offset
@@ -84,7 +78,7 @@ def _settle(state: Record, relative: bool) -> bool:
 
 
 @kernel
-def _refresh(state: Record, values: Floats, newest: float, relative: bool) -> None:
+def _refresh(state: Moments, values: Floats, newest: float, relative: bool) -> None:
     origin = 0.0 if relative else newest  # a flat window then has its value as the exact centre
     points = total = 0.0
     for value in values:

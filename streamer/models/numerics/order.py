@@ -68,3 +68,16 @@ def median_distance(ordered: Floats, centre: float, skipped: int = 0) -> float:
     below = centre - ordered[low - 1] if low > 0 else math.inf
     above = ordered[low + nearest] - centre if low + nearest < size else math.inf
     return (distance + min(below, above)) / 2
+
+
+@kernel
+def small_median(values: Floats) -> float:
+    """The least value that half of them do not exceed. For values too few to be worth sorting."""
+    median = math.inf
+    for value in values:
+        below = 0
+        for other in values:
+            below += other <= value
+        if 2 * below >= len(values):
+            median = min(median, value)
+    return median

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.compile.jit import kernel, methods
+from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import MODELS, Floats, Record, Records
+from streamer.events import MODELS, Floats, Score
 from streamer.models.base import Event
 from streamer.models.numerics.count_tails import (
     fit_counts,
@@ -20,9 +21,10 @@ from streamer.models.numerics.count_tails import (
     sample_bounds,
     sample_p,
 )
-from streamer.models.numerics.moments import MOMENTS, absorb, start_from
+from streamer.models.numerics.moments import Moments, absorb, start_from
 from streamer.models.numerics.saddlepoint import Sample
 from streamer.models.window import copy_points, sign
+from streamer.structured import Rows
 
 POISSON = MODELS.index("poisson")
 ENOUGH = 30  # points, and events in them, that let the window's mean stand for the true one
@@ -33,13 +35,19 @@ class Counts(NamedTuple):
     """The score is the distance from the mean, in standard deviations."""
 
     name: int  # index into MODELS
-    state: Records
+    state: Rows[Moments]
     window: Floats
 
     def accepts(self, value: float) -> bool:
         return is_count(value)
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+    def prefetch(self, row: int) -> None:
+        prefetch(self.state[row], LINE)
+
+    def prepare(self, row: int, event: Event) -> float:
+        return 0.0
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
         sample, degrees = _fit(self.name, self.state[row])
         if _mean_is_known(self.name, sample):
             out.p_value = poisson_p(event.value, sample.mean, side)
@@ -49,7 +57,7 @@ class Counts(NamedTuple):
         out.score = abs(event.value - sample.mean) / math.sqrt(rate + sample.dispersion * rate**2)
         out.direction, out.model = sign(event.value - sample.mean), self.name
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         sample, degrees = _fit(self.name, self.state[row])
         if _mean_is_known(self.name, sample):
             out.lower, out.upper = poisson_bounds(sample.mean, side, level)
@@ -69,7 +77,7 @@ class Counts(NamedTuple):
 
 
 @kernel
-def _fit(name: int, state: Record) -> tuple[Sample, float]:
+def _fit(name: int, state: Moments) -> tuple[Sample, float]:
     mean = np.rint(state.mean * state.points) / state.points  # the total is a whole number
     if name == POISSON:
         return Sample(mean, 0.0, state.points), math.inf
@@ -83,4 +91,4 @@ def _mean_is_known(name: int, sample: Sample) -> bool:
 
 def create(settings: ModelSettings) -> Counts:
     name = MODELS.index(settings.model)
-    return Counts(name, np.zeros(0, MOMENTS), np.zeros((0, settings.window)))
+    return Counts(name, np.zeros(0, Moments.dtype), np.zeros((0, settings.window)))

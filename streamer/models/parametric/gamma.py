@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.compile.jit import kernel, methods
+from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import MODELS, Floats, Record, Records
+from streamer.events import MODELS, Floats, Score
 from streamer.models.base import DUST, Event
-from streamer.models.numerics.moments import MOMENTS, TINY, absorb, start_from
+from streamer.models.numerics.moments import TINY, Moments, absorb, start_from
 from streamer.models.numerics.saddlepoint import Sample, gamma_deviate, invert
 from streamer.models.numerics.special import student_critical, student_p, tail_level
 from streamer.models.window import copy_points, describe_flat, is_flat, judge_flat, sign
+from streamer.structured import Rows
 
 GAMMA = MODELS.index("gamma")
 
@@ -25,13 +27,19 @@ class Gamma(NamedTuple):
     holds one already: then no value is too low.
     """
 
-    state: Records
+    state: Rows[Moments]
     window: Floats
 
     def accepts(self, value: float) -> bool:
         return value >= 0
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+    def prefetch(self, row: int) -> None:
+        prefetch(self.state[row], LINE)
+
+    def prepare(self, row: int, event: Event) -> float:
+        return 0.0
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
         state = self.state[row]
         out.model = GAMMA
         if is_flat(state) or state.points == 0:
@@ -43,7 +51,7 @@ class Gamma(NamedTuple):
         if state.points < state.size and deviate < 0:
             out.p_value, out.score = 1.0, 0.0
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         state = self.state[row]
         if is_flat(state) or state.points == 0:
             describe_flat(state, out)
@@ -66,7 +74,7 @@ class Gamma(NamedTuple):
 
 
 @kernel
-def _fit(state: Record) -> Sample:
+def _fit(state: Moments) -> Sample:
     """The shape k solves log k - digamma(k) = spread, here by a closed form good to 1.5%."""
     spread = max(state.spread, DUST**2 / 2)
     if state.points < state.size and spread <= DUST**2:  # zeros and one other value
@@ -76,9 +84,9 @@ def _fit(state: Record) -> Sample:
 
 
 @kernel
-def _degrees(state: Record) -> float:
+def _degrees(state: Moments) -> float:
     return float(max(1.0, state.points - 1))
 
 
 def create(settings: ModelSettings) -> Gamma:
-    return Gamma(np.zeros(0, MOMENTS), np.zeros((0, settings.window)))
+    return Gamma(np.zeros(0, Moments.dtype), np.zeros((0, settings.window)))

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.compile.jit import kernel, methods
+from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import MODELS, Floats, Record, Records
+from streamer.events import MODELS, Floats, Score
 from streamer.models.base import DUST, Event
-from streamer.models.numerics.moments import MOMENTS, absorb, start_from
+from streamer.models.numerics.moments import Moments, absorb, start_from
 from streamer.models.numerics.special import student_critical, student_p, tail_level
 from streamer.models.window import (
     copy_points,
@@ -19,6 +20,7 @@ from streamer.models.window import (
     sign,
     standardise,
 )
+from streamer.structured import Rows
 
 T, CHISQ = MODELS.index("t"), MODELS.index("chisq")
 
@@ -28,13 +30,19 @@ class Normal(NamedTuple):
     """After n normal points, (x - mean) / (sd √(1 + 1/n)) is Student's t with n - 1 degrees."""
 
     name: int  # index into MODELS
-    state: Records
+    state: Rows[Moments]
     window: Floats
 
     def accepts(self, value: float) -> bool:
         return True
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+    def prefetch(self, row: int) -> None:
+        prefetch(self.state[row], LINE)
+
+    def prepare(self, row: int, event: Event) -> float:
+        return 0.0
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
         state = self.state[row]
         out.model = self.name
         if is_flat(state):
@@ -45,7 +53,7 @@ class Normal(NamedTuple):
         out.p_value, out.direction = student_p(t, state.points - 1, side), sign(z)
         out.score = z * z if self.name == CHISQ else abs(t if self.name == T else z)
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         state = self.state[row]
         if is_flat(state):
             describe_flat(state, out)
@@ -66,16 +74,16 @@ class Normal(NamedTuple):
 
 
 @kernel
-def _sd(state: Record) -> float:
+def _sd(state: Moments) -> float:
     return float(max(math.sqrt(state.spread), DUST * abs(state.mean)))
 
 
 @kernel
-def _widening(state: Record) -> float:
+def _widening(state: Moments) -> float:
     """For the error in the mean."""
     return math.sqrt(1 + 1 / state.points)
 
 
 def create(settings: ModelSettings) -> Normal:
     name = MODELS.index(settings.model)
-    return Normal(name, np.zeros(0, MOMENTS), np.zeros((0, settings.window)))
+    return Normal(name, np.zeros(0, Moments.dtype), np.zeros((0, settings.window)))

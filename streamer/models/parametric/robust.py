@@ -1,18 +1,19 @@
 """`mad` and `iqr`: scores from the median and the quartiles, which outliers barely move."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamer.compile.jit import kernel, methods
+from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import MODELS, Floats, Record, Records
+from streamer.events import MODELS, Floats, Score
 from streamer.models.base import DUST, Event, differs
 from streamer.models.numerics.order import median_distance, quantile, ranks, replace
 from streamer.models.numerics.special import student_critical, student_p, tail_level
 from streamer.models.window import (
-    WINDOW,
+    Ring,
     copy_points,
     describe_flat,
     empty,
@@ -22,6 +23,7 @@ from streamer.models.window import (
     sign,
     standardise,
 )
+from streamer.structured import Rows
 
 MAD = MODELS.index("mad")
 SD_PER_MAD = 1.4826  # under normal noise, where the MAD is half the range of the quartiles
@@ -29,34 +31,36 @@ EFFICIENCY = 0.3675  # of either as a measure of scale, against the standard dev
 # Keeping a long window sorted is mostly waiting for memory, so points join it in groups.
 LONG, GROUP = 512, 16
 
-STATE = np.dtype(
-    [
-        *WINDOW,
-        ("waiting", "i8"),  # the latest points, which are not sorted in yet
-        ("median", "f8"),
-        ("low", "f8"),  # the score is the distance outside low..high...
-        ("high", "f8"),
-        ("unit", "f8"),  # ...in this unit
-        ("centre", "f8"),  # the test is of the distance from here...
-        ("scale", "f8"),  # ...in this unit, as Student's t
-        ("degrees", "f8"),
-        ("displaced", "f8", GROUP),  # by each waiting point
-    ],
-    align=True,
-)
+
+class Quartiles(Ring):
+    waiting: int  # The latest points, which are not yet in sorted order.
+    median: float
+    low: float  # The score is the distance outside `low` and `high`, over `unit`.
+    high: float
+    unit: float
+    centre: float  # The test takes the distance from `centre`, over `scale`, for Student's t.
+    scale: float
+    degrees: float
+    displaced: Annotated[Floats, GROUP]  # The value that each waiting point pushed out.
 
 
 @methods
 class Robust(NamedTuple):
     name: int  # index into MODELS
-    state: Records
+    state: Rows[Quartiles]
     window: Floats
     ordered: Floats  # the same values, sorted
 
     def accepts(self, value: float) -> bool:
         return True
 
-    def judge(self, row: int, event: Event, side: int, out: Record) -> None:
+    def prefetch(self, row: int) -> None:
+        prefetch(self.state[row], LINE)
+
+    def prepare(self, row: int, event: Event) -> float:
+        return 0.0
+
+    def judge(self, row: int, event: Event, side: int, out: Score) -> None:
         state, value = self.state[row], event.value
         out.model = self.name
         if is_flat(state):
@@ -66,7 +70,7 @@ class Robust(NamedTuple):
         out.p_value, out.direction = student_p(t, state.degrees, side), sign(t)
         out.score = standardise(max(state.low - value, value - state.high, 0.0), state.unit)
 
-    def describe(self, row: int, event: Event, side: int, level: float, out: Record) -> None:
+    def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         state = self.state[row]
         if is_flat(state):
             describe_flat(state, out)
@@ -123,7 +127,7 @@ def iqr_yardstick(ordered: Floats) -> tuple[float, float, float]:
 
 
 @kernel
-def _fit(state: Record, ordered: Floats, name: int) -> None:
+def _fit(state: Quartiles, ordered: Floats, name: int) -> None:
     size = len(ordered)
     low, high, unit = mad_yardstick(ordered) if name == MAD else iqr_yardstick(ordered)
     centre, sd_per_unit = (low + high) / 2, 1.0 if name == MAD else SD_PER_MAD / 2
@@ -171,4 +175,4 @@ def _unrounded(ordered: Floats, share: float) -> float:
 
 def create(settings: ModelSettings) -> Robust:
     window, ordered = np.zeros((0, settings.window)), np.zeros((0, settings.window))
-    return Robust(MODELS.index(settings.model), np.zeros(0, STATE), window, ordered)
+    return Robust(MODELS.index(settings.model), np.zeros(0, Quartiles.dtype), window, ordered)

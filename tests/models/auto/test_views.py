@@ -55,8 +55,11 @@ def test_rhythms_follow_the_clocks_going_forward():
     hours = np.array([datetime.fromtimestamp(time, zone).hour for time in times])
     values = np.where((hours >= 9) & (hours < 17), 100, 50) + noise(len(times), 0)
     change = int(20 * DAY / 600)
-    assert not at_times(times, values, timezone="Europe/Paris").flagged[change:].any()
-    assert at_times(times, values).flagged[change:].any()
+    local, utc = (at_times(times, values, timezone=zone) for zone in ("Europe/Paris", "UTC"))
+    assert not local.flagged[change:].any()
+    assert (
+        abs(local.expected - values)[change:].max() < 6 < abs(utc.expected - values)[change:].max()
+    )
 
 
 def test_a_small_shift_is_seen_by_the_level():
@@ -121,6 +124,10 @@ def test_a_shift_keeps_the_rhythm():
     scores = Detector().process(*families.as_stream(values, 300.0))
     assert np.flatnonzero(scores.opens).tolist() == [14 * 288 + 100, 16 * 288]
     assert (scores.resolves == Resolution.REBASELINED).sum() == 1
+
+
+def test_a_gauge_that_has_long_been_flat_drops():
+    assert score("auto", [13] * 9, [12] * 2000, 0).flagged[-1]
 
 
 def test_a_flat_line_that_comes_to_life():

@@ -1,0 +1,32 @@
+"""Simulated series with clean noise and plain faults.
+
+The labelled sets have few faults that stay within a series' usual range, such as a weekday with a
+weekend's sales. These teach the score that a large error counts there too.
+"""
+
+import numpy as np
+
+from training.healthy import correlated, series
+
+DAY = 86_400
+SERIES, FAULTS = 480, 3
+
+
+def draw_many(rng):
+    return [_draw(rng, (60, 300, 3600, DAY)[number % 4]) for number in range(SERIES)]
+
+
+def _draw(rng, interval):
+    size = int({60: 4000, 300: 2500, 3600: 900, DAY: 120}[interval] * rng.uniform(0.5, 1.5))
+    days = np.arange(size) * interval / DAY
+    daily, weekly = rng.exponential(15, 2) * (rng.random(2) < 0.7)
+    values = daily * np.sin(2 * np.pi * (days + rng.random())) * (interval < DAY)
+    values += weekly * (days % 7 >= 5) * (interval >= 3600)
+    values += rng.normal(0, 20) * (rng.random() < 0.3) * np.linspace(0, 1, size)
+    memory = rng.choice([0, 0, 0, 0.5, 0.9, 0.999])
+    values += correlated(rng.normal(size=size), memory) / np.sqrt(1 - memory**2)
+    starts = (size * (0.4 + 0.2 * (np.arange(FAULTS) + 0.7 * rng.random(FAULTS)))).astype(int)
+    ends = starts + rng.choice([0, 0, 0, 1, 4, 8], FAULTS)
+    for start, end in zip(starts, ends, strict=True):
+        values[start : end + 1] += rng.choice([-1, 1]) * rng.uniform(8, 25)
+    return series(values, interval)._replace(ranges=np.column_stack([starts, ends]))
