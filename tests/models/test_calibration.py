@@ -30,6 +30,11 @@ def test_false_alarms_at_the_default_threshold(family, length):
     assert false_alarms("auto", family, 5e-5, 1_500_000, length) <= allowed("auto", family)
 
 
+@pytest.mark.parametrize("family", ["lognormal", "Pareto 2.5"])
+def test_a_young_heavy_tail_gets_no_tiny_p_values(family):
+    assert false_alarms("auto", family, 1e-6, 1_500_000, SHORT) <= allowed("auto", family)
+
+
 @pytest.mark.parametrize("family", ["lognormal", "Student's t 3", "5% non-zero", "Poisson 0.1"])
 @pytest.mark.parametrize("feature", ["weekday", "load"])
 def test_false_alarms_in_young_series_with_features(family, feature):

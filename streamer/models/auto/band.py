@@ -119,7 +119,7 @@ def _tail_distance(memory: Memory, shared: Shared, way: int, level: float) -> fl
         lower, upper = count_bounds(ring.mean, ring.spread, ring.points, way, chance)
         beyond = way * ((upper if way > 0 else lower) - _value_at(shared, way, 0.0))
         distance = beyond / forecast.units[forecast.lead]
-    elif not verdict.knows_tails(memory):
+    elif not verdict.knows_tails(memory) or chance <= verdict.least_chance(memory):
         distance = math.inf
     else:
         distance = exact.tail_bound(memory.errors, way, chance, ERROR_CAUTION) * error_unit(memory)

@@ -1,5 +1,7 @@
 """An event's p-value: the least among the tests, each divided by its share of the threshold."""
 
+import math
+
 from streamer.compile.jit import kernel
 from streamer.events import VIEWS, Floats, Score
 from streamer.models import window
@@ -113,7 +115,15 @@ def tail_p(memory: Memory, shared: Shared, value: float, error: float) -> float:
         return 1.0
     else:
         chance = exact.tail_chance(memory.errors, error / error_unit(memory), ERROR_CAUTION)
+        chance = max(chance, least_chance(memory))
     return min(chance / (TAIL_SHARE / 2), 1.0)
+
+
+@kernel
+def least_chance(memory: Memory) -> float:
+    """A short run of heavy-tailed noise can look normal, and its fitted tail is then far too thin.
+    That soon becomes unlikely, so this floor falls tenfold with every 30 events after the 100th."""
+    return 4e-5 * math.pow(0.1, max(memory.errors.count - 100, 0.0) / 30)
 
 
 @kernel
