@@ -39,6 +39,10 @@ CURES = {
     kafka_errors.KafkaTimeoutError: NO_COORDINATOR,
     WriteRefused: "Check the settings of that topic.",
 }
+# The client names these by a class or an errno alone, so the log says what they mean.
+LOST_CONNECTION: dict[type, str] = dict.fromkeys(
+    (kafka_errors.KafkaConnectionError, kafka_errors.NodeNotReadyError), "Cannot reach Kafka: "
+)
 
 
 class Health:
@@ -91,7 +95,8 @@ class Health:
         self._streak[kind] += 1
         pause = min(FIRST_PAUSE * 2.0 ** min(self._streak.total(), 10), LONGEST_PAUSE)
         if self._streak[kind] == 1:
-            log.warning("%s. Resuming from the last commit in %.1f s.", cause, pause)
+            lost = _look_up(LOST_CONNECTION, error) or ""
+            log.warning("%s%s. Resuming from the last commit in %.1f s.", lost, cause, pause)
         away = isinstance(error, Unreachable) and not isinstance(error, SignInRefused)
         if self._streak[kind] > 1 and not isinstance(error, StreamerError):
             cure = self._cure(error)
