@@ -69,6 +69,7 @@ class Recovery:
             checkpointer.urgent = True  # or a restart would not know where to replay from
             log.info("Partition %d starts at offset %d.", number, manifest.input.offset)
         self._metrics.restoring(number, 1)
+        self._metrics.survey(number, detector)  # Evictions are counted from this first survey.
         return Scorer(self._context, number, detector, manifest, checkpointer)
 
     def start(self, scorer: Scorer, into: Transaction) -> None:
