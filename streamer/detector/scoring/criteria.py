@@ -7,12 +7,12 @@ import numpy as np
 
 from streamer.compile.jit import kernel
 from streamer.config.model import FEWEST_TESTS, MOST_TESTS
-from streamer.events import VIEWS, Score
+from streamer.detector.scoring.incidents import DRIFT
+from streamer.events import Score
 from streamer.models.base import WEEK, view_of
 from streamer.models.transforms import forward, in_domain, inverse
 from streamer.structured import Record
 
-DRIFT = VIEWS.index("drift")
 USELESS = 1e9  # A bound this many times farther out than any value seen says nothing.
 
 

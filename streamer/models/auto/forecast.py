@@ -147,9 +147,8 @@ def _usable(state: Forecaster, forecast: Forecast, index: int) -> int:
 @kernel
 def _is_first_weekend(state: Forecaster, clock: float) -> bool:
     """Weekends often break a daily rhythm. Monday counts too, since it breaks the weekend's."""
-    return (
-        clock - state.start < WEEK + 2 * DAY and 2 <= math.floor(clock / DAY) % 7 <= 4
-    )  # Day 0 is a Thursday.
+    # Day 0 is a Thursday.
+    return clock - state.start < WEEK + 2 * DAY and 2 <= math.floor(clock / DAY) % 7 <= 4
 
 
 @kernel
@@ -167,9 +166,13 @@ def _lead(state: Forecaster, forecast: Forecast) -> int:
 @kernel
 def error_of(forecast: Forecast, index: int, value: float) -> float:
     """The error at one horizon, in usual errors, beyond what is tolerated at this time."""
-    error = value - forecast.values[index]
-    error -= min(max(error, -forecast.below), forecast.above)
+    error = _beyond_tolerance(forecast, value - forecast.values[index])
     return clip(error / forecast.units[index], 1e150)
+
+
+@kernel
+def _beyond_tolerance(forecast: Forecast, error: float) -> float:
+    return error - min(max(error, -forecast.below), forecast.above)
 
 
 @kernel
@@ -256,7 +259,7 @@ def _learn_levels(state: Forecaster, forecast: Forecast, event: Event) -> None:
                 # After a gap, the points from before it count for less.
                 kept = span / (span + event.steps) if event.steps > 3 else 1.0
                 rider.points = min(max(rider.points * kept, START) + 1, span)
-                error -= min(max(error, -forecast.below), forecast.above)
+                error = _beyond_tolerance(forecast, error)
                 if abs(state.displaced) < START:  # It waits to see whether the shift lasts.
                     rider.levels[SLOW] += clip(error, reach) / rider.points
                 continue
@@ -340,11 +343,10 @@ def match_noise(state: Forecaster, recent: Floats) -> float:
     if noise.is_stuck(state.steps) or not (ratio > 1.5 or 0.02 < ratio < 0.4):
         return 1.0
     state.steps.usual *= ratio
+    scale = state.horizons[FAST].scale * ratio  # The slower horizons start again from the fast one.
     for index in range(3):
         horizon = state.horizons[index]
-        horizon.scale = (
-            state.horizons[FAST].scale * ratio if index == FAST else state.horizons[FAST].scale
-        )
+        horizon.scale = scale
         horizon.errors = min(horizon.errors, len(recent))
     return ratio
 
