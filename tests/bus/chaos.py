@@ -157,6 +157,8 @@ class Chaos:
         eventually(lambda: before - self.members(), 300)
         self.site.drain(300)
         victim.send_signal(signal.SIGCONT)
+        # It rejoins only after it has tried to commit, so any harm is in the log by then.
+        eventually(lambda: len(self.members()) == len(self.workers), 300)
 
     def restart_broker(self):
         # A worker that finds no broker as it starts gives up, and rightly.

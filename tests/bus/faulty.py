@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kafka import KafkaProducer
 
+from streamer.bus.client.member import Member
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpointer
@@ -68,6 +69,8 @@ def rig(order, defect):
     KafkaProducer.send_offsets_to_transaction = rigged_add_offsets
     KafkaProducer.commit_transaction = rigged_commit
     snapshots.load = rigged_load
+    if defect == "no-fence":  # The successor would abort a transaction that has reached the broker.
+        Member.fence_departed = lambda member, cluster: None
     if defect == "no-checkpoints":
         Checkpointer.due = False
     if defect == "no-replay":
