@@ -63,9 +63,8 @@ def main(arguments: argparse.Namespace) -> None:
 
         check_writable(arguments.report, paths)
         compare = arguments.compare.split(",") if arguments.compare else []
-        title = ", ".join(
-            shown(Path(path.name)) for path in paths
-        )  # Reports get shared, so no folders.
+        titles = [shown(Path(path.name)) for path in paths]  # Reports get shared, so no folders.
+        title = f"{titles[0]} and {len(paths) - 1} more files" if paths[3:] else ", ".join(titles)
         report = Report(detector, title, compare)
     with Interrupt() as interrupt:
         run = Scoring((report or detector).feed_in_parts, arguments.list_skipped, interrupt)

@@ -14,7 +14,18 @@ import msgspec
 
 from streamer.errors import StreamerError
 
-SCRIPTS = ("text", "axes", "timeline", "density", "cards", "tables", "main")
+SCRIPTS = (
+    "text",
+    "axes",
+    "band",
+    "timeline",
+    "density",
+    "chart",
+    "cards",
+    "tables",
+    "incidents",
+    "main",
+)
 
 
 def document(data: dict[str, Any]) -> bytes:

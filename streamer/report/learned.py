@@ -21,7 +21,8 @@ MOST_POINTS = 5000  # Of a longer window, only the latest are drawn.
 def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dict[str, Any] | None:
     """Up to `maps` heat maps, one for each feature, or else the density of the value alone.
 
-    The other features are held at those of the series' worst event, or else of its latest.
+    The other features are held at those of `worst`, the alert that opened the series' worst
+    incident, or else at those of its latest event.
     """
     window = detector.points(key)
     if window is None or len(window.points) < 2:

@@ -10,16 +10,17 @@ from streamer.errors import StreamerError
 from streamer.events import VIEWS, Alert, Batch
 from streamer.report.document import document
 from streamer.report.learned import density
+from streamer.report.names import short_names
 from streamer.report.panel import Panels
 from streamer.report.ranking import RankedIncident, Ranking, seconds
 from streamer.report.runs import Run, variant
-from streamer.report.terminal import plain
+from streamer.report.terminal import explain, plain
 from streamer.report.trace import FIRST_SERIES, MOST_SERIES, MOST_STRETCHES, Trace
 
 MOST_COMPARED = 15
-STRETCHES = 2**17  # drawn, of all series and runs together...
-WORST, WORST_STRETCHES = 50, 1024  # ...but the worst series get at least this many each
-HEAT_MAPS = 100  # each costs as much as scoring thousands of events
+STRETCHES = 2**17  # All series and models share so many drawn stretches (see `trace.py`).
+WORST, WORST_STRETCHES = 50, 1024  # The 50 worst series get at least 1,024 each.
+HEAT_MAPS = 100  # Each costs as much as scoring thousands of events.
 
 
 class Report:
@@ -43,7 +44,7 @@ class Report:
     def add(self, outcome: Outcome) -> None:
         """Take in an outcome that did not come through `feed`, such as a tick's."""
         self._runs[0].add(outcome)
-        self.incidents.add(outcome.alerts)
+        self.incidents.add(outcome)
 
     def finish(self) -> Outcome:
         """Score the buckets that are still open, at the end of the input."""
@@ -79,12 +80,13 @@ class Report:
         """All that the page shows. Times are in milliseconds."""
         settings, trace = self._runs[0].detector.settings, self._runs[0].trace
         incidents = self.incidents.worst_first()
-        worst = {incident.worst.key: incident.worst for incident in reversed(incidents)}
-        ranked = dict.fromkeys([*(each.worst.key for each in incidents), *sorted(trace.numbers)])
+        worst = {incident.opening.key: incident.opening for incident in reversed(incidents)}
+        ranked = dict.fromkeys([*(each.opening.key for each in incidents), *sorted(trace.numbers)])
         places = {
             key: place for place, key in enumerate(filter(trace.numbers.__contains__, ranked))
         }
-        series, limits = self._series(list(places), worst)
+        names = short_names(ranked)
+        series, limits = self._series({key: names[key] for key in places}, worst)
         runs = [run.totals() for run in self._runs]
         rule = f"p < {settings.threshold:.3g}"
         if not settings.tests:
@@ -100,15 +102,21 @@ class Report:
             "runs": runs,
             "incident_count": self.incidents.count,
             "pages": self.incidents.pages,
-            "incidents": [_row(each, places.get(each.worst.key)) for each in incidents],
+            "incidents": [
+                _row(each, names[each.opening.key], places.get(each.opening.key))
+                for each in incidents
+            ],
+            "outages": [],
             "series": series,
             "complete": trace.complete,
             "limits": limits + _series_limit(trace),
         }
 
     def _series(
-        self, keys: list[str], worst: dict[str, Alert]
+        self, names: dict[str, str], worst: dict[str, Alert]
     ) -> tuple[list[dict[str, Any]], list[str]]:
+        """`worst` has the alert that opened each series' worst incident."""
+        keys = list(names)
         share = min(MOST_STRETCHES, STRETCHES // max(1, len(keys) * len(self._runs)))
         stretches = dict.fromkeys(keys, max(share, 16))
         stretches |= dict.fromkeys(keys[:WORST], max(share, WORST_STRETCHES))
@@ -120,7 +128,8 @@ class Report:
                 learned = density(detector, key, worst.get(key), maps)
                 maps -= sum("feature" in each for each in learned["maps"]) if learned else 0
                 row.append(panels.of(key) | {"density": learned})
-            series.append({"key": plain(key), "panels": row})
+            meaning = _meaning(self._runs[0].detector, key)
+            series.append({"key": plain(key), "name": plain(names[key]), "panels": row} | meaning)
         return series, [] if maps else [f"Only the first {HEAT_MAPS} heat maps are drawn."]
 
 
@@ -132,20 +141,31 @@ def _series_limit(trace: Trace) -> list[str]:
     return [] if trace.complete else [note]
 
 
-def _row(incident: RankedIncident, series: int | None) -> dict[str, Any]:
-    worst, resolution = incident.worst, incident.resolution
+def _meaning(detector: Detector, key: str) -> dict[str, str]:
+    """What a series' points are, if they are not the values that it was sent."""
+    table = detector.table
+    if (slot := table.slots.get(key)) is not None:
+        if seconds := table.policies["bucket"][table.series["group"][slot]]:
+            return {"unit": "", "meaning": f"count per {seconds:g} s"}
+        if table.series["counter"][slot]:
+            return {"unit": "/s", "meaning": "rate per second"}
+    return {"unit": "", "meaning": ""}
+
+
+def _row(incident: RankedIncident, name: str, series: int | None) -> dict[str, Any]:
+    """The time and the sentence are those of the opening. The peak has a time of its own."""
+    opening, peak, resolution = incident.opening, incident.peak, incident.resolution
     return {
-        "key": plain(worst.key),
+        "id": opening.incident,
+        "key": plain(opening.key),
+        "name": plain(name),
         "series": series,
         "severity": incident.severity,
-        "start": round(1000 * seconds(incident.opening)),
+        "sentence": plain(explain(opening)),
+        "start": round(1000 * seconds(opening)),
         "end": resolution and round(1000 * seconds(resolution)),
-        "view": "silence" if worst.kind == "silence" else worst.view,
-        "direction": worst.direction,
-        "observed": worst.value if worst.observed is None else worst.observed,
-        "expected": worst.expected,
-        "score": worst.score,
-        "p_value": worst.p_value,
+        "p_value": incident.p_value,  # JSON turns the infinity of a silence into null.
+        "peak": peak and peak._asdict() | {"time": round(1000 * peak.time)},
         "outcome": resolution.reason if resolution else "open",
         "new_level": resolution and resolution.new_level,
     }

@@ -10,6 +10,17 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 PICTURED = ["shop.db_memory_mb", "shop.api_cpu", "shop.cache_read_ms"]
+PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
+
+
+def column(page, number):
+    """The cells of a column of the list of incidents, counted from 1."""
+    return page.locator(f"#incidents td:nth-child({number})")
+
+
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 @contextmanager

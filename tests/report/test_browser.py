@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 from streamer import Detector
 from streamer.events import Batch
 from streamer.report.page import Report
+from tests.report.browser import centre, column
 from tests.report.reports import START, batch_of, noise, report_of
 
-expect.set_options(timeout=30_000)  # only turns a hang into a failure
 SPIKED = {"b10": noise(600, {100: 13.5}), "b9": noise(600, {500: 1e6}), "a": noise(600, {300: 5})}
 HOSTILE = [
     '</script><img src=x onerror="alert(1)">',
@@ -21,15 +21,6 @@ HOSTILE = [
     "$data ${script} {{7*7}} &amp; `${alert(2)}`",
     "__proto__",
 ]
-
-
-def column(page, number):
-    return page.locator(f"#incidents td:nth-child({number})")
-
-
-def centre(locator):
-    box = locator.bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def test_score_writes_a_page_with_its_flag_in_red_outside_the_band(visit, tmp_path):
@@ -48,7 +39,7 @@ def test_score_writes_a_page_with_its_flag_in_red_outside_the_band(visit, tmp_pa
     assert y < chart.locator(".band").bounding_box()["y"]
     page.mouse.move(x, y)
     expect(page.locator("#tip")).to_have_text(
-        re.compile(r"2023-11-15 01:34:00\svalue 15\sexpected 10.*flagged by the value view", re.S)
+        re.compile(r"2023-11-15 01:34\svalue 15\sexpected 10.*flagged: outside its usual", re.S)
     )
 
 
@@ -58,8 +49,8 @@ def test_incidents_come_worst_first_then_sort_and_filter(visit):
     for title, order in [
         ("Series", ["a", "b9", "b10"]),
         ("Opened", ["b10", "a", "b9"]),
-        ("Observed", ["a", "b10", "b9"]),
-        ("Observed", ["b9", "b10", "a"]),
+        ("Lowest p", ["b9", "a", "b10"]),
+        ("Lowest p", ["b10", "a", "b9"]),
     ]:
         page.locator("#incidents th button", has_text=title).click()
         expect(column(page, 2)).to_have_text(order)
@@ -76,7 +67,7 @@ def test_a_far_spike_is_marked_at_the_edge_and_flattens_nothing(visit):
 
 def test_dragging_zooms_and_times_follow_the_zone(visit):
     page = visit(report_of({"a": SPIKED["a"]}, timezone="Asia/Kolkata"))
-    expect(column(page, 3)).to_have_text("2023-11-15 08:44:00")
+    expect(column(page, 3)).to_have_text("2023-11-15 08:44")
     x, y = centre(page.locator(".chart .flag"))
     page.mouse.move(x - 30, y)
     page.mouse.down()
@@ -96,11 +87,11 @@ def test_a_thousand_series_are_drawn_only_as_they_are_reached(visit):
     report.feed(Batch(keys, START + 60.0 * (np.arange(80_000) // 1000), values))
     page = visit(report)
     expect(page.locator(".card")).to_have_count(1000)
-    expect(column(page, 2)).to_have_count(100)
-    column(page, 2).last.scroll_into_view_if_needed()
-    expect(column(page, 2)).to_have_count(200)
-    key = column(page, 2).nth(120).inner_text()
-    column(page, 2).nth(120).click()
+    expect(column(page, 2)).to_have_count(10)
+    page.click("text=Show 100 more of 290")
+    expect(column(page, 2)).to_have_count(110)
+    key = column(page, 2).nth(100).inner_text()
+    column(page, 2).nth(100).click()
     expect(page.locator(".card:focus h3")).to_have_text(key)
     expect(page.locator(".card:focus .flag")).to_be_in_viewport()
     expect(page.locator(".card").first.locator(".chart")).to_have_count(0)
@@ -172,6 +163,40 @@ def test_odd_series_are_drawn_with_sound_axes(visit, settings):
         assert chart.locator(".values").get_attribute("d")
         ticks = chart.locator("> text").all_text_contents()[1:]
         assert len(set(ticks)) == len(ticks) >= 2, card.inner_text()
+
+
+def test_an_incident_has_an_address_and_back_returns_to_its_row(visit, tmp_path):
+    page = visit(report_of(SPIKED | {f"calm{n}": noise(99) for n in range(5)}))
+    column(page, 4).last.click()
+    expect(page.locator(".card:focus h3")).to_have_text("b10")
+    expect(page.locator(".card:focus .chosen")).to_be_in_viewport()
+    expect(page.locator(".card:focus .story")).to_contain_text("Opened 2023-11-14 23:54.")
+    address = "#" + page.url.partition("#")[2]
+    page.go_back()
+    expect(page.locator("tr[aria-current] .name")).to_have_text("b10")
+    expect(page.locator("tr[aria-current]")).to_be_in_viewport()
+    expect(page.locator(".card .story, .controls button")).to_have_count(0)
+    page.go_forward()
+    expect(page.locator(".chosen")).to_be_in_viewport()
+
+    # The address also holds in another report of the same events.
+    linked = visit(report_of(SPIKED), address)
+    expect(linked.locator(".card:has(.chosen) h3")).to_have_text("b10")
+    expect(linked.locator(".chosen")).to_be_in_viewport()
+    expect(visit(tmp_path / "report.html", "#incident=%22]").locator(".chart")).to_have_count(3)
+
+
+def test_a_row_gives_each_number_with_its_own_time(visit):
+    page = visit(report_of({"a": noise(300, {200: 15, 203: -90})}, publish="incidents"))
+    expect(column(page, 3)).to_have_text("2023-11-15 01:34")
+    expect(column(page, 4)).to_have_text(re.compile(r"\b15\b.*Farthest out: -90 at 01:37, against"))
+
+
+def test_a_counter_is_shown_as_a_rate(visit):
+    page = visit(report_of({"sent_total": 60 * noise(300, {200: 50}).cumsum()}))
+    expect(page.locator(".card header")).to_contain_text("rate per second")
+    page.mouse.move(*centre(page.locator(".chart .flag")))
+    expect(page.locator("#tip")).to_contain_text("value 50/s")
 
 
 def test_a_page_with_nothing_to_show_says_so(visit):

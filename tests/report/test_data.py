@@ -11,6 +11,7 @@ from streamer import Detector
 from streamer.errors import StreamerError
 from streamer.events import Batch
 from streamer.report import page, ranking, trace
+from streamer.report.names import short_names
 from streamer.report.page import Report
 from streamer.stats import KernelDensity
 from tests.report.reports import START, batch_of, minutes, noise, panel_of, report_of
@@ -24,6 +25,40 @@ def test_a_report_changes_no_alert_and_lists_each_incident(publish):
     assert alerts == Detector(model="normal", publish=publish).feed(batch).alerts
     listed = sorted((row["start"], row["outcome"]) for row in report.data({})["incidents"])
     assert listed == [(1000 * (START + 60 * minute), "recovered") for minute in (100, 300)]
+
+
+@pytest.mark.parametrize("publish", ["flagged", "incidents"])
+@pytest.mark.parametrize("size", [7, 400])
+def test_incidents_are_ranked_by_their_lowest_p_value(publish, size):
+    values = noise(400, {100: 14, 103: 17, 105: 15, 300: 15})
+    report = Report(Detector(model="normal", publish=publish), "test")
+    for first in range(0, 400, size):
+        report.feed(batch_of("a", values[first : first + size], first))
+    p_values = Detector(model="normal").feed(batch_of("a", values)).scores["p_value"]
+    rows = report.data({})["incidents"]
+    assert [row["p_value"] for row in rows] == [p_values[103], p_values[300]]
+    assert [row["peak"]["value"] for row in rows] == [17, 15]
+    assert rows[0]["peak"]["time"] - rows[0]["start"] == 3 * 60_000
+
+
+def test_long_names_keep_what_tells_them_apart():
+    shared = 'cluster="production-europe-west-1",namespace="shop/checkout"'
+    keys = [f'cpu{{{shared},core="{core}",pod="cart-{pod}"}}' for core in "01" for pod in "ab"]
+    paths = [
+        f"exports/2026/production/europe-west-1/{pod}/checkout/cpu_utilization" for pod in "ab"
+    ]
+    names = short_names([*keys, *paths, 'up{job="a"}'])
+    assert names[keys[1]] == 'cpu{…namespace="shop/checkout",core="0",pod="cart-b"}'
+    assert names[paths[1]] == "exports/2026/production/europe-west-1/b/checkout/…"
+    assert names['up{job="a"}'] == 'up{job="a"}'
+
+
+PARTS = st.sampled_from(["a", "b" * 30, 'x="1"', 'x="2"', *'{},/."=…\\'])
+
+
+@given(st.sets(st.lists(PARTS, min_size=1, max_size=12).map("".join), max_size=8))
+def test_different_keys_never_share_a_short_name(keys):
+    assert len(set(short_names(keys).values())) == len(keys)
 
 
 def test_a_short_series_is_drawn_whole_with_the_detectors_own_band():

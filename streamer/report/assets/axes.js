@@ -31,7 +31,8 @@ function within(points, [start, end]) {
 function valueRange(panels, span) {
   const values = sorted(panels.flatMap((panel) => within(panel.values, span).map((point) => point.value)));
   if (!values.length) return [0, 1];
-  let [low, high] = [quantile(values, 0.02), quantile(values, 0.98)];
+  const few = Math.min(12, Math.round(0.02 * values.length));
+  let [low, high] = [values[few], values.at(-1 - few)];
   const bands = panels.map((panel) => within(panel.band, span));
   const bounds = (side, share) =>
     bands.map((band) => quantile(sorted(band.map((point) => point[side])), share) ?? low);
@@ -39,9 +40,10 @@ function valueRange(panels, span) {
   low = Math.max(low - spread, Math.min(low, ...bounds("lower", 0.3)));
   high = Math.min(high + spread, Math.max(high, ...bounds("upper", 0.7)));
   if (values[0] >= 0) low = Math.max(low, 0);
-  const reach = 2 * (high - low) || Infinity;
-  low = Math.max(low - reach, Math.min(low, values[0]));
-  high = Math.min(high + reach, Math.max(high, values.at(-1)));
+  // The extremes are shown if they are near. Otherwise the scale ends well before them, with the values near the band.
+  const height = high - low || Infinity, near = values.filter((value) => value >= low - height && value <= high + height);
+  low = Math.min(low, values[0] >= low - 4 * height ? values[0] : near[0]);
+  high = Math.max(high, values.at(-1) <= high + 4 * height ? values.at(-1) : near.at(-1));
   const margin = Math.max(0.07 * (high - low), 1e-12 * Math.abs(high)) || 1;
   return [low - margin, high + margin];
 }

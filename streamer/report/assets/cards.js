@@ -1,128 +1,93 @@
-// A card for each series. Only the cards near the screen are drawn, to keep the page light.
+// A card for each series. Only the cards near the screen have charts, to keep the page light.
 
-const CHART_HEIGHT = 200;
-const shown = new Set();
-
-// Turn columns into a list of points. Each time is stored as milliseconds since the one before.
-function points({ steps, ...columns }) {
-  let time = 0;
-  return steps.map((step, index) => {
-    const point = { time: (time += step) };
-    for (const name in columns) point[name] = columns[name][index];
-    return point;
-  });
-}
-
-// The band is not worked out for every event, so it may stop short of the last.
-function heldToEnd(band, { steps }) {
-  const time = steps.reduce((time, step) => time + step, 0);
-  return band.at(-1)?.time < time ? [...band, { ...band.at(-1), time, held: true }] : band;
-}
-
-function chart(panel, series, span, range, width) {
-  const y = scale(range, [CHART_HEIGHT - 24, 22]);
-  const ticks = valueTicks(y, 6);
-  const left = Math.max(44, 10 + 6.5 * Math.max(...ticks.map(([, text]) => text.length)));
-  const map = panel.density?.maps[series.feature ?? 0] ?? panel.density?.maps[0];
-  const side = scale([0, 106], [width - 96, width]);
-  const heat = [side.from - 14 - Math.round(width / 5), side.from - 14];
-  const x = scale(span, [left, (map?.feature ? heat[0] : side.from) - 18]);
-  const zoom = (span) => draw(Object.assign(series, { span }));
-  const found = `${whole(panel.flagged)} flagged`;
-  return svg(
-    "svg",
-    { class: "chart", width, height: CHART_HEIGHT, role: "img", "aria-label": `${series.key}: ${found}` },
-    report.runs.length > 1 && label(left, 14, `${panel.label}: ${found}`, "start", "caption"),
-    timeline(panel, x, y, zoom),
-    ticks.flatMap(([value, text]) => [
-      label(left - 8, y(value) + 4, text, "end"),
-      svg("line", { x1: left - 4, x2: left, y1: y(value), y2: y(value), class: "grid" }),
-    ]),
-    svg("path", { d: `M${left},${y.to}V${y.from}H${x.to}`, class: "grid" }),
-    map && (map.feature ? heatMap(panel.density, map, heat, side, y) : profile(panel.density, map, 0, side, y)),
-    !panel.values.length && label(left + 12, 100, "No value was in this model's domain."),
-  );
-}
-
-function draw(series) {
-  const panels = series.panels.map((panel, run) => ({
-    ...panel,
-    label: report.runs[run].label,
-    incidents: run ? [] : series.incidents,
-    values: points(panel.values),
-    band: heldToEnd(points(panel.band), panel.values),
-    flags: points(panel.flags),
-  }));
-  const [start, end] = series.span ?? [series.start, series.end];
-  const span = end - start >= 1 ? [start, end] : [start - SECOND, end + SECOND];
-  const range = valueRange(panels, span);
-  const { columns, width } = layout();
-  const each = Math.floor((width - 16 * (columns - 1)) / columns);
-  const charts = panels.map((panel) => chart(panel, series, span, range, each));
-  hideTip();
-  series.card.replaceChildren(cardHeader(series), html("div", { class: "panels" }, charts));
-}
-
-function cardHeader(series) {
-  const [{ events, flagged, thinned, density }] = series.panels, { incidents, key } = series;
-  const change = (changes) => draw(Object.assign(series, changes));
-  const severity = incidents.some(({ severity }) => severity === "page") ? "page" : "notice";
-  const facts = [counted(events, "event"), flagged && `${whole(flagged)} flagged`, thinned && "thinned"];
-  const options = (density?.maps ?? []).map(
-    ({ feature }, index) => new Option(feature, index, false, index === series.feature),
-  );
-  const onchange = (event) => change({ feature: event.target.selectedIndex });
-  return html(
-    "header",
-    {},
-    html("h3", { title: key }, key),
-    incidents.length > 0 && html("span", { class: `badge ${severity}` }, counted(incidents.length, "incident")),
-    html("span", { class: "note" }, facts.filter(Boolean).join(" · ")),
-    series.span && html("button", { onclick: () => change({ span: null }) }, "Show all"),
-    options.length > 1 && html("select", { "aria-label": "Feature of the heat map", onchange }, options),
-  );
-}
-
-function layout() {
-  const width = find("#cards").clientWidth - 30;
-  const columns = report.runs.length > 1 && width > 900 ? 2 : 1;
-  return { width, columns, rows: Math.ceil(report.runs.length / columns) };
-}
+const PRINTED_CHARTS = 200, PRINTED_WIDTH = 700; // Charts on paper are scaled to its real width.
+const nearScreen = new Set();
+let layout; // The number of charts in a row, and the width of each.
 
 function showCards() {
-  const cards = find("#cards"), owners = new Map();
+  const owners = new Map();
   const observer = new IntersectionObserver(
     (entries) => {
       for (const { target, isIntersecting } of entries) {
-        const series = owners.get(target);
-        shown[isIntersecting ? "add" : "delete"](series);
-        if (isIntersecting) draw(series);
-        else target.replaceChildren(html("header", {}, html("h3", {}, series.key)));
+        nearScreen[isIntersecting ? "add" : "delete"](owners.get(target));
+        if (!printing) draw(owners.get(target), isIntersecting);
       }
     },
     { rootMargin: "400px" },
   );
-  const fit = () => {
-    const { columns, rows } = layout();
-    cards.style.cssText = `--columns: ${columns}; --rows: ${rows}; --height: ${CHART_HEIGHT}px`;
-    shown.forEach(draw);
-  };
-  fit();
-  addEventListener("resize", fit);
   for (const series of report.series) {
-    series.card = cards.appendChild(html("article", { class: "card", tabindex: -1 }));
+    series.card = find("#cards").appendChild(html("article", { class: "card", tabindex: -1 }));
     owners.set(series.card, series);
     observer.observe(series.card);
   }
+  fitCards();
+  // A phone resizes the window whenever its address bar slides away, which changes no width.
+  addEventListener("resize", () => printing || measureLayout().width === layout.width || fitCards());
 }
 
-// Scroll to an incident, with enough on either side to show what was normal.
-function reveal(incident) {
-  const series = report.series[incident.series];
-  const end = incident.end ?? series.end;
-  const margin = Math.max(end - incident.start, 50 * series.panels[0].interval);
-  series.span = [Math.max(series.start, incident.start - margin), Math.min(series.end, end + margin)];
-  draw(series);
-  series.card.scrollIntoView({ block: "start" });
-  series.card.focus({ preventScroll: true });
+function measureLayout() {
+  const room = printing ? PRINTED_WIDTH : find("#cards").clientWidth - (innerWidth > 760 ? 30 : 18);
+  const columns = report.runs.length > 1 && room > 900 ? 2 : 1;
+  return { columns, width: Math.floor((room - 16 * (columns - 1)) / columns) };
+}
+
+// Draw every card afresh, for the width of the screen or of paper.
+function fitCards() {
+  layout = measureLayout();
+  find("#cards").style.setProperty("--columns", layout.columns);
+  const listed = report.series.filter(({ card }) => !card.hidden);
+  const printed = listed.slice(0, Math.ceil(PRINTED_CHARTS / report.runs.length));
+  const drawn = printing ? new Set(printed) : nearScreen;
+  for (const series of report.series) draw(series, drawn.has(series));
+  const left = `The first ${whole(printed.length)} of ${whole(listed.length)} are printed. Use the filter to choose others.`;
+  find("#series .on-paper").textContent = printed.length < listed.length ? left : "";
+}
+
+const update = (series, changes) => draw(Object.assign(series, changes), true);
+
+// A card keeps its height while it has no charts, so that the page never jumps.
+function draw(series, withCharts) {
+  const height = chartHeight(series, layout.width) * Math.ceil(report.runs.length / layout.columns);
+  const panels = html("div", { class: "panels", style: `height: ${height}px` }, withCharts && charts(series, layout.width));
+  hideTip();
+  series.card.replaceChildren(cardHeader(series), ...series.incidents.filter(isChosen).map(story), panels);
+}
+
+function cardHeader(series) {
+  const [{ events, flagged, thinned, density }] = series.panels, { incidents, span } = series;
+  const facts = [series.meaning, counted(events, "event"), flagged && `${whole(flagged)} flagged`, thinned && "thinned"];
+  const options = (density?.maps ?? []).map(
+    ({ feature }, index) => new Option(feature, index, false, index === series.feature),
+  );
+  const onchange = (event) => update(series, { feature: event.target.selectedIndex });
+  const button = (text, span) => html("button", { onclick: () => update(series, { span }) }, text);
+  const isChosenHere = incidents.some(isChosen);
+  return html(
+    "header",
+    {},
+    html("h3", { title: series.key }, isChosenHere ? series.key : series.name),
+    incidents.length > 0 && badge(worstSeverity(incidents), counted(incidents.length, "incident")),
+    note(facts.filter(Boolean).join(" · ")),
+    html(
+      "span",
+      { class: "controls" },
+      span && [button("Zoom out", around(series, ...span, 1.5 * (span[1] - span[0]))), button("Show all", null)],
+      options.length > 1 && html("select", { "aria-label": "Feature of the heat map", onchange }, options),
+    ),
+  );
+}
+
+// A period with a margin on either side, as far as the series goes.
+const around = (series, start, end, margin) => [Math.max(series.start, start - margin), Math.min(series.end, end + margin)];
+
+// What the list says of a chosen incident, repeated above its chart.
+function story(incident) {
+  const facts = [`Opened ${moment(incident.start)}.`, peakWords(incident), endingWords(incident)];
+  const outage = incident === chosen && incident.outage;
+  return html(
+    "p",
+    { class: "story" },
+    incident.sentence,
+    note(facts.filter(Boolean).join(" "), " ", outage && html("a", { href: addressOf(outage) }, "See the whole outage")),
+  );
 }

@@ -12,7 +12,7 @@ function profile(density, map, column, x, y) {
     seen && svg("line", { x1: x.from, x2: width, y1: y(mode), y2: y(mode), class: "slice" }),
     seen && svg("circle", { cx: width, cy: y(mode), r: 3, class: "mode" }),
     label(x.from, y.to - 8, map.feature ? `slice at ${number(map.at[column], 3)}` : densityCaption(density)),
-    label(x.from, y.from + 16, `mode ${number(mode)}`, "start", "caption"),
+    label(x.from, y.from + 19, `mode ${number(mode)}`, "start", "caption"),
     svg("title", {}, `Kernel density of the last ${counted(density.size, "learned value")}`),
   );
 }
@@ -56,9 +56,11 @@ function heatMap(density, map, [left, right], profileScale, y) {
     );
   };
   cut(map.chosen);
+  const follow = (event) => cut(nearest(map.at, (at) => Math.abs(x(at) - pointer(event).x)));
   const handlers = {
-    onpointermove: (event) => cut(nearest(map.at, (at) => Math.abs(x(at) - event.offsetX))),
-    onpointerleave: () => cut(map.chosen),
+    onpointerdown: follow,
+    onpointermove: follow,
+    onpointerleave: (event) => event.pointerType === "touch" || cut(map.chosen),
   };
   const caption = `${densityCaption(density)} by ${map.feature}${map.held && ` (${map.held})`}`;
   const ridge = map.at.map((at, column) => [x(at), y(map.modes[column])]);
@@ -67,10 +69,10 @@ function heatMap(density, map, [left, right], profileScale, y) {
     {},
     paint(density, map, x, y),
     clipped(x, y, svg("path", { d: polyline(ridge), class: "ridge" })),
-    valueTicks(x, Math.max(2, (right - left) / 40)).map(([at, text]) => label(x(at), y.from + 16, text, "middle")),
+    valueTicks(x, Math.max(2, (right - left) / 40)).map(([at, text]) => label(x(at), y.from + 19, text, "middle")),
     label(left, y.to - 8, shorten(caption, Math.floor((right - left) / 6))),
     slice,
-    density.flagged != null && marker(x(map.at[map.chosen]), density.flagged, y),
+    density.flagged != null && marker(x(map.at[map.chosen]), density.flagged, y, "flag"),
     svg("rect", { ...frame(x, y), class: "surface", ...handlers }, svg("title", {}, caption)),
   );
 }

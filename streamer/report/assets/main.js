@@ -18,13 +18,14 @@ function measure(series) {
 function showTotals() {
   const [run] = report.runs;
   const troubled = report.series.filter((series) => series.incidents.length).length;
-  const total = (name, count, note) =>
-    html("div", {}, html("dt", {}, name), html("dd", {}, html("b", {}, count), html("span", { class: "note" }, note)));
+  const outages = report.outages.length && counted(report.outages.length, "outage");
+  const total = (name, count, remark) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, html("b", {}, count), note(remark)));
   find("#totals").append(
     total("Events", whole(run.events), `${whole(run.scored)} scored`),
     total("Series", whole(report.series.length) + (report.complete ? "" : "+"), `${whole(troubled)} with incidents`),
     total("Flagged", whole(run.flagged), run.by_chance != null && `chance allows ${number(run.by_chance, 2)}`),
-    total("Incidents", whole(report.incident_count), counted(report.pages, "page")),
+    total("Incidents", whole(report.incident_count), [counted(report.pages, "page"), outages].filter(Boolean).join(", ")),
   );
   const skipped = Object.entries(report.skipped).map(([reason, count]) => `${whole(count)} ${reason}`);
   const times = sorted(report.series.flatMap(({ start, end }) => [start, end]));
@@ -33,39 +34,51 @@ function showTotals() {
   find("#about").textContent = facts.filter(Boolean).join(" · ");
 }
 
-function showIncidents() {
-  const listed = report.incidents.length;
-  find("#incidents .note").textContent =
-    listed < report.incident_count
-      ? `The worst ${whole(listed)} of ${whole(report.incident_count)}.`
-      : listed ? "Worst first. Click one to see it." : "";
-  const show = sortable(find("#incidents .sheet"), INCIDENT_COLUMNS, {
-    choose: (incident) => incident.series != null && (() => reveal(incident)),
-    empty: "No incidents.",
-  });
-  show(report.incidents);
-  find("#filter").oninput = ({ target }) => {
-    const matches = ({ key }) => key.toLowerCase().includes(target.value.toLowerCase());
-    show(report.incidents.filter(matches));
-    for (const series of report.series) series.card.hidden = !matches(series);
-  };
+// Join incidents to their series and outages, which the data gives by number.
+function link() {
+  for (const series of report.series) series.incidents = [];
+  for (const outage of report.outages) outage.members = [];
+  for (const incident of report.incidents) {
+    report.series[incident.series]?.incidents.push(incident);
+    incident.outage = report.outages[incident.outage];
+    incident.outage?.members.push(incident);
+  }
+  for (const outage of report.outages) {
+    outage.name = `Outage of ${counted(new Set(outage.members.map(({ key }) => key)).size, "series")}`;
+    outage.p_value = sorted(outage.members.map(({ p_value }) => p_value))[0];
+  }
+  report.series.forEach(measure);
+}
+
+// Paper cannot be scrolled, so it gets all the rows and charts at once.
+function setPrinting(on) {
+  printing = on;
+  incidentTable.refresh();
+  fitCards();
 }
 
 async function main() {
   report = await unpack();
   document.title = `${report.title} · streamer`;
   find("#title").textContent = report.title;
-  for (const series of report.series) series.incidents = [];
-  for (const incident of report.incidents) report.series[incident.series]?.incidents.push(incident);
-  report.series.forEach(measure);
+  link();
   showTotals();
-  showIncidents();
   if (report.runs.length > 1) {
     find("#comparison").hidden = false;
-    sortable(find("#comparison .sheet"), RUN_COLUMNS, {})(report.runs);
+    sortable(find("#comparison .sheet"), RUN_COLUMNS, { first: Infinity }).show(report.runs);
   }
-  find("#series .note").textContent = ["Drag across a chart to zoom.", ...report.limits].join(" ");
+  find("#series .note").append(report.limits.join(" "));
   showCards();
+  showIncidents();
+  followAddress();
+  addEventListener("hashchange", followAddress);
+  addEventListener("beforeprint", () => setPrinting(true));
+  matchMedia("print").onchange = ({ matches }) => matches === printing || setPrinting(matches);
+  addEventListener("afterprint", () => setPrinting(false));
+  for (const name of ["pointerdown", "scroll"]) addEventListener(name, hideTip);
 }
 
-main();
+// Programs that print or photograph a page wait for its `load` event, which an unfinished frame holds back.
+const unfinished = document.body.appendChild(html("iframe", { hidden: "" }));
+unfinished.contentDocument.open();
+main().finally(() => unfinished.remove());

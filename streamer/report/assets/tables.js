@@ -1,28 +1,35 @@
-// Sortable tables. Rows are added as they are scrolled to.
+// Sortable tables, which show their first rows and the others on request.
 
-const ROWS_AT_ONCE = 100;
+const FIRST_ROWS = 10, MORE_ROWS = 100, PRINTED_ROWS = 500;
+const NAMES = new Intl.Collator("en", { numeric: true });
 
 // A column is a title, a function that gives what it sorts by, and one that gives what it shows.
 const column = (title, value, show = value, kind = "") => ({ title, value, show, kind });
 const numeric = (title, value, format = number) => column(title, value, (row) => format(value(row)), "numeric");
 
-// Returns the function that sets the rows.
-function sortable(sheet, columns, { choose, empty }) {
-  const body = html("tbody");
-  let rows = [], order = () => 0;
-  const line = (row) => {
-    const act = choose?.(row);
-    const handlers = act && { tabindex: 0, onclick: act, onkeydown: (event) => event.key === "Enter" && act() };
-    return html("tr", handlers || {}, columns.map(({ show, kind }) => html("td", { class: kind }, show(row))));
-  };
-  const extend = () => body.append(...rows.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map(line));
-  const show = (given) => {
+const cells = (columns, row) => columns.map(({ show, kind }) => html("td", { class: kind }, show(row)));
+
+// `lines` makes the elements of one row. The table that is returned takes its rows through `show`.
+function sortable(sheet, columns, { lines = (row) => html("tr", {}, cells(columns, row)), first = FIRST_ROWS, empty }) {
+  const body = html("tbody"), more = html("button", { class: "more", onclick: () => extend(limit + MORE_ROWS) });
+  const left = html("p", { class: "note on-paper" });
+  let rows = [], order = () => 0, limit = first;
+  function refresh() {
+    const shown = rows.slice(0, printing ? PRINTED_ROWS : limit), rest = rows.length - shown.length;
+    const nothing = html("tr", {}, html("td", { class: "empty", colspan: columns.length }, empty));
+    body.replaceChildren(...(rows.length ? shown.flatMap(lines) : [nothing]));
+    more.hidden = left.hidden = !rest;
+    more.textContent = rest > MORE_ROWS ? `Show ${MORE_ROWS} more of ${whole(rest)}` : `Show ${whole(rest)} more`;
+    left.textContent = `${whole(rest)} more are not printed.`;
+  }
+  function extend(least) {
+    limit = Math.max(limit, least);
+    refresh();
+  }
+  function show(given) {
     rows = given.toSorted(order);
-    body.replaceChildren();
-    extend();
-    if (!rows.length) body.append(html("tr", {}, html("td", { class: "empty", colspan: columns.length }, empty)));
-    sheet.scrollTop = 0;
-  };
+    refresh();
+  }
   const headers = columns.map(({ title, value, kind }) => {
     const onclick = () => {
       const sign = header.ariaSort === "ascending" ? -1 : 1;
@@ -35,31 +42,14 @@ function sortable(sheet, columns, { choose, empty }) {
       };
       show(rows);
     };
-    const header = html("th", { class: kind, scope: "col" }, html("button", { onclick }, title));
+    const header = html("th", { class: kind, scope: "col" }, value ? html("button", { onclick }, title) : title);
     return header;
   });
-  sheet.onscroll = () => sheet.scrollHeight - sheet.scrollTop < 3 * sheet.clientHeight && extend();
   sheet.firstElementChild.append(html("thead", {}, html("tr", {}, headers)), body);
-  return show;
+  sheet.append(more, left);
+  return { show, refresh, reach: (row) => extend(rows.indexOf(row) + 1) };
 }
 
-const NAMES = new Intl.Collator("en", { numeric: true });
-const ARROWS = { up: " ↑", down: " ↓" };
-
-const INCIDENT_COLUMNS = [
-  column("Severity", (row) => row.severity, (row) => html("span", { class: `badge ${row.severity}` }, row.severity)),
-  column("Series", (row) => row.key, (row) => html("span", { title: row.key }, row.key), "name"),
-  column("Opened", (row) => row.start, (row) => moment(row.start)),
-  column("View", (row) => row.view, (row) => row.view + (ARROWS[row.direction] ?? "")),
-  numeric("Observed", (row) => row.observed),
-  numeric("Expected", (row) => row.expected),
-  numeric("Score", (row) => row.score, (score) => number(score, 3)),
-  numeric("p-value", (row) => row.p_value, chance),
-  numeric("Open for", (row) => row.end && row.end - row.start, (length) => (length == null ? "–" : duration(length))),
-  column("Outcome", (row) => row.outcome, (row) => html("span", { class: row.outcome }, outcome(row))),
-];
-
-const outcome = ({ outcome, new_level }) => (new_level == null ? outcome : `${outcome} at ${number(new_level)}`);
 const percent = (share) => (share == null ? "–" : `${number(100 * share, 2)}%`);
 
 const RUN_COLUMNS = [

@@ -1,7 +1,9 @@
 // Elements and words. Text only ever enters the page as a text node, so a name cannot be markup.
 
 const find = (selector) => document.querySelector(selector);
-let report; // the data, once unpacked
+let report; // The data, once it is unpacked.
+let chosen; // The incident or outage that the page's address names, if any.
+let printing = false;
 
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -17,8 +19,11 @@ const html = (tag, attributes = {}, ...children) =>
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const note = (...children) => html("span", { class: "note" }, ...children);
+const badge = (kind, text = kind) => html("span", { class: `badge ${kind}` }, text);
+
 const whole = (count) => Math.round(count).toLocaleString("en-US");
-const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 || noun.endsWith("s") ? "" : "s"}`;
 const shorten = (text, most) => (text.length > most ? text.slice(0, most - 1) + "…" : text);
 
 function number(value, digits = 4) {
@@ -49,15 +54,18 @@ function offset(time) {
 }
 
 const wallClock = (time) => new Date(time + offset(time)).toISOString().replace("T", " ");
-const moment = (time) => wallClock(time).slice(0, time % SECOND ? 23 : 19);
+const moment = (time) => wallClock(time).slice(0, time % SECOND ? 23 : time % MINUTE ? 19 : 16);
 
-function showTip(event, lines) {
+// The tip goes above a finger, which would hide it, and below a mouse.
+function showTip({ clientX, clientY, pointerType }, lines) {
   const tip = find("#tip");
   tip.textContent = lines.filter(Boolean).join("\n");
   tip.hidden = false;
-  const left = event.clientX + 14, fits = left + tip.offsetWidth < innerWidth - 20;
-  tip.style.left = `${fits ? left : Math.max(0, event.clientX - 14 - tip.offsetWidth)}px`;
-  tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 4)}px`;
+  const { offsetWidth: width, offsetHeight: height } = tip, room = document.documentElement.clientWidth - 8;
+  const left = clientX + 14 + width < room ? clientX + 14 : clientX - 14 - width;
+  const top = pointerType === "touch" ? clientY - 28 - height : clientY + 14;
+  tip.style.left = `${Math.max(8, left)}px`;
+  tip.style.top = `${Math.max(4, Math.min(top, innerHeight - height - 4))}px`;
 }
 
 const hideTip = () => (find("#tip").hidden = true);

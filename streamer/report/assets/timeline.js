@@ -1,11 +1,11 @@
-// One series over time: the band, the values and the flags.
+// One series over time: its incidents, values and flags, and how they answer a mouse or a finger.
 
 function timeline(panel, x, y, zoom) {
-  const span = [x.low, x.high];
-  const values = within(panel.values, span);
-  const flags = panel.flags.filter((flag) => flag.time >= x.low && flag.time <= x.high);
+  const values = within(panel.values, [x.low, x.high]);
+  const isShown = ({ time }) => time >= x.low && time <= x.high;
+  const flags = panel.flags.filter(isShown);
   const stripe = (start, end, kind) =>
-    svg("rect", { ...frame(x, y), x: x(start) - 1, width: x(end) - x(start) + 2, class: kind });
+    svg("rect", { ...frame(x, y), x: x(start) - 1, width: Math.max(0, x(end) - x(start)) + 2, class: kind });
   const afterGap = (point, index) => index > 0 && point.time - values[index - 1].time > panel.gap;
   const dots = !panel.thinned && leaps(values);
   const line = values.map(
@@ -14,9 +14,8 @@ function timeline(panel, x, y, zoom) {
   const gaps = values.flatMap((point, index) =>
     afterGap(point, index) ? stripe(values[index - 1].time, point.time, "gap") : [],
   );
-  const incidents = panel.incidents
-    .filter(({ start, end }) => start <= x.high && (end ?? Infinity) >= x.low)
-    .map(({ start, end, view }) => stripe(start, end ?? x.high, `incident ${view === "silence" ? view : ""}`));
+  const incidents = panel.incidents.filter(({ start, end }) => start <= x.high && (end ?? Infinity) >= x.low);
+  const shade = (incident, kind) => stripe(incident.start, incident.end ?? x.high, kind);
   const room = (x.to - x.from) / values.length;
   const weight = (dots ? 2.4 : 1) * Math.min(1.5, Math.max(0.45, 1.2 * room ** 0.4));
   const ticks = timeTicks(x, Math.max(3, (x.to - x.from) / 80)).filter(([time]) => x(time) < x.to - 12);
@@ -26,17 +25,19 @@ function timeline(panel, x, y, zoom) {
     clipped(
       x,
       y,
-      band(within(panel.band, span), x, y),
+      band(panel, values, flags, x, y),
       gaps,
-      incidents,
+      incidents.map((incident) => shade(incident, incident.p_value == null ? "incident silence" : "incident")),
       svg("path", { d: line.join("").slice(2) + (line.length ? "h0" : ""), class: "values", "stroke-width": weight }),
+      incidents.filter(isChosen).map((incident) => shade(incident, "chosen")),
     ),
     ticks.flatMap(([time, text]) => [
       svg("line", { x1: x(time), x2: x(time), y1: y.from, y2: y.from + 4, class: "grid" }),
-      label(x(time), y.from + 16, text, "middle"),
+      label(x(time), y.from + 19, text, "middle"),
     ]),
-    flags.map((flag) => marker(x(flag.time), flag.value, y)),
-    farthest(flags, x, y),
+    strays(values.filter(isShown), flags, x, y),
+    flags.map((flag) => marker(x(flag.time), judged(flag), y, flag.observed == null ? "flag" : "flag run")),
+    farthest(values.filter(isShown), flags, x, y),
     surface(panel, values, flags, x, y, zoom),
   );
 }
@@ -49,91 +50,114 @@ function leaps(points) {
   return long.length > Math.max(10, 0.15 * points.length);
 }
 
-// Where points are closer than pixels, the band is drawn at its widest.
-function band(points, x, y) {
-  const columns = [];
-  for (const { time, expected, lower, upper } of points) {
-    const [left, top, bottom] = [x(time), y(upper ?? Infinity), y(lower ?? -Infinity)];
-    if (!(left - columns.at(-1)?.left < 2)) columns.push({ left, top, bottom, sum: 0, count: 0 });
-    const column = columns.at(-1);
-    [column.top, column.bottom] = [Math.min(column.top, top), Math.max(column.bottom, bottom)];
-    column.sum += y(expected);
-    column.count += 1;
-  }
-  const edge = (side) => columns.map((column) => [column.left, column[side]]);
-  const middle = columns.map(({ left, sum, count }) => [left, (sum / count).toFixed(1)]);
-  return [
-    svg("path", { d: polyline([...edge("top"), ...edge("bottom").reverse()]), class: "band" }),
-    svg("path", { d: polyline(middle), class: "expected" }),
-  ];
-}
-
 const onScale = (value, y) => y(Math.max(y.low, Math.min(y.high, value)));
+// 1 for a value above the scale, -1 for one below it, and otherwise 0.
+const offScale = (value, y) => (value > y.high) - (value < y.low);
 
-// A dot, or an arrowhead at the edge for a value off the scale.
-function marker(left, value, y) {
-  const top = onScale(value, y);
-  if (top === y(value)) return svg("circle", { cx: left, cy: top, r: 3.3, class: "flag" });
-  return svg("path", { d: `M${left},${top}l5,${value > y.high ? 9 : -9}h-10z`, class: "flag" });
+// A dot, a diamond for a run, or an arrowhead just outside the frame for a value off the scale.
+function marker(left, value, y, kind) {
+  const top = onScale(value, y), side = offScale(value, y);
+  if (side) return svg("path", { d: `M${left},${top - 8 * side}l4.5,${8 * side}h-9z`, class: kind });
+  if (kind.includes("run")) return svg("path", { d: `M${left},${top - 4}l4,4l-4,4l-4,-4z`, class: kind });
+  return svg("circle", { cx: left, cy: top, r: 3.3, class: kind });
 }
 
-function farthest(flags, x, y) {
+// Arrowheads for the values off the scale that have no red one, at most one to every three pixels.
+function strays(values, flags, x, y) {
+  const marked = new Set(flags.filter((flag) => judged(flag) === flag.value).map(({ time }) => time));
+  const lost = values.filter(({ time, value }) => offScale(value, y) && !marked.has(time));
+  const apart = new Map(lost.map((point) => [offScale(point.value, y) * Math.ceil(x(point.time) / 3), point]));
+  return Array.from(apart.values(), ({ time, value }) => marker(x(time), value, y, "stray"));
+}
+
+// The highest and the lowest value are written out if they are off the scale.
+function farthest(values, flags, x, y) {
   return [1, -1].map((side) => {
-    const flag = flags[nearest(flags, (flag) => -side * flag.value)];
-    if (!flag || side * flag.value <= side * (side > 0 ? y.high : y.low)) return null;
-    const left = x(flag.time), room = left < x.to - 70;
-    const top = side > 0 ? y.to + 9 : y.from - 1;
-    return label(left + (room ? 8 : -8), top, number(flag.value), room ? "start" : "end", "beyond halo");
+    const points = [...flags, ...values], point = points[nearest(points, ({ value }) => -side * value)];
+    if (!point || offScale(point.value, y) !== side) return null;
+    const left = x(point.time), room = left < x.to - 80, top = side > 0 ? y.to + 11 : y.from - 3;
+    const kind = "view" in point ? "beyond halo" : "halo";
+    return label(left + (room ? 6 : -6), top, number(point.value), room ? "start" : "end", kind);
   });
 }
 
-// A layer that handles the pointer: hovering reads a point, and dragging zooms.
+// Where an event of the pointer happened, in the coordinates of its chart.
+function pointer({ target, clientX, clientY }) {
+  return new DOMPoint(clientX, clientY).matrixTransform(target.getScreenCTM().inverse());
+}
+
+// A layer that handles the pointer. Hovering or tapping reads a point, and dragging sideways zooms.
 function surface(panel, values, flags, x, y, zoom) {
   const cursor = svg("circle", { r: 4, class: "mode", display: "none" });
   const selection = svg("rect", { ...frame(x, y), width: 0, class: "selection" });
   let pressed = null;
-  const hover = (event) => {
-    const distance = (point) =>
-      Math.hypot(x(point.time) - event.offsetX, (onScale(point.value, y) - event.offsetY) / 4);
-    const flag = flags[nearest(flags, distance)];
-    const point = flag && distance(flag) < 8 ? flag : values[nearest(values, distance)];
+  const read = (event) => {
+    const at = pointer(event), height = (point) => onScale(judged(point), y);
+    const distance = (point) => Math.hypot(x(point.time) - at.x, (height(point) - at.y) / 4);
+    const flag = flags[nearest(flags, distance)], reach = event.pointerType === "touch" ? 16 : 8;
+    const point = flag && distance(flag) < reach ? flag : values[nearest(values, distance)];
     if (!point) return;
-    fill(cursor, { cx: x(point.time), cy: onScale(point.value, y), display: "inline" }, []);
-    showTip(event, reading(point, panel));
+    fill(cursor, { cx: x(point.time), cy: height(point), display: "inline" }, []);
+    showTip(event, reading(point === flag ? flag : (flags.find(({ time }) => time === point.time) ?? point), panel));
+  };
+  const release = () => {
+    pressed = null;
+    selection.setAttribute("width", 0);
+  };
+  const leave = () => {
+    release();
+    cursor.setAttribute("display", "none");
+    hideTip();
   };
   const handlers = {
     onpointerdown(event) {
-      pressed = event.offsetX;
+      pressed = pointer(event).x;
       event.target.setPointerCapture(event.pointerId);
     },
     onpointermove(event) {
-      if (pressed === null) return hover(event);
-      fill(selection, { x: Math.min(pressed, event.offsetX), width: Math.abs(pressed - event.offsetX) }, []);
+      if (pressed === null) return read(event);
+      const place = pointer(event).x;
+      fill(selection, { x: Math.min(pressed, place), width: Math.abs(pressed - place) }, []);
     },
     onpointerup(event) {
-      const [left, right] = [pressed ?? event.offsetX, event.offsetX].sort((a, b) => a - b);
-      pressed = null;
-      selection.setAttribute("width", 0);
-      if (right - left > 6) zoom([x.invert(Math.max(left, x.from)), x.invert(Math.min(right, x.to))]);
+      const [left, right] = [pressed ?? pointer(event).x, pointer(event).x].sort((a, b) => a - b);
+      release();
+      if (right - left > 10) zoom([x.invert(Math.max(left, x.from)), x.invert(Math.min(right, x.to))]);
+      else read(event);
     },
-    onpointerleave() {
-      pressed = null;
-      cursor.setAttribute("display", "none");
-      hideTip();
-    },
+    // A finger leaves as soon as it is lifted, and its reading must stay until the next touch.
+    onpointerleave: (event) => event.pointerType === "touch" || leave(),
+    onpointercancel: leave,
     ondblclick: () => zoom(null),
   };
-  return [selection, cursor, svg("rect", { ...frame(x, y), class: "surface", ...handlers })];
+  const box = frame(x, y); // The surface is higher, so that it takes in the arrowheads.
+  const layer = svg("rect", { ...box, y: box.y - 8, height: box.height + 16, class: "surface", ...handlers });
+  return [selection, cursor, layer];
 }
 
+const VIEW_WORDS = {
+  value: "outside its usual range",
+  valley: "between the values that it usually takes",
+  rhythm: "unusual for this time",
+  change: "a sudden change",
+  level: "the level has shifted",
+  drift: "the level is drifting",
+  volatility: "stuck at one value",
+};
+
 function reading(point, panel) {
-  const flagged = "view" in point, view = report.views[point.view];
+  const flagged = "view" in point, amount = (value, digits) => number(value, digits) + panel.unit;
   const bounds = flagged ? point : panel.band.find(({ time, held }) => time === point.time && !held);
+  const range = ({ lower, upper }) => {
+    if (lower != null && upper != null) return `, usual range ${number(lower)} to ${number(upper)}`;
+    return upper != null ? `, usually below ${number(upper)}` : lower != null ? `, usually above ${number(lower)}` : "";
+  };
   return [
     moment(point.time),
-    `value ${number(point.value, 7)}`,
-    point.observed != null && `${view} ${number(point.observed)}`,
-    bounds && `expected ${number(bounds.expected)} (${number(bounds.lower)} to ${number(bounds.upper)})`,
-    flagged && `flagged by the ${view} view, p ${chance(point.p_value)}`,
+    `value ${amount(point.value, 7)}`,
+    point.observed != null && !isStuck(point) && `recent level ${amount(point.observed)}`,
+    bounds && !isStuck(point) && `expected ${amount(bounds.expected)}${range(bounds)}`,
+    flagged && `flagged: ${VIEW_WORDS[report.views[point.view]] ?? report.views[point.view]}`,
+    flagged && `p-value ${chance(point.p_value)}`,
   ];
 }
