@@ -19,7 +19,8 @@ from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
 from streamer.formats.decoder import Decoder
 from streamer.formats.records.hints import advise
-from streamer.report.terminal import OUTPUT, counted, number, plain, table
+from streamer.report.terminal import OUTPUT, plain, table
+from streamer.wording import counted, number
 
 RECORDS, SERIES_SHOWN = 200, 10
 STYLES = {"ok": "green", "note": "blue", "warn": "yellow"}

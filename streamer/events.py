@@ -169,6 +169,7 @@ class Alert(msgspec.Struct, kw_only=True, gc=False):
     key: str
     timestamp: str
     value: float | None = None
+    quantity: Literal["rate", "increase", "count"] | None = None
     features: dict[str, float] | None = None
     labels: dict[str, str] | None = None
     p_value: float | None = None
@@ -187,6 +188,7 @@ class Alert(msgspec.Struct, kw_only=True, gc=False):
     incident: str | None = None
     opens: bool = False
     severity: Literal["page", "notice"] | None = None
+    page_threshold: float | None = None
     reason: Literal["recovered", "rebaselined", "retired"] | None = None
     old_level: float | None = None
     new_level: float | None = None

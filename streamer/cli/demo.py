@@ -128,7 +128,8 @@ def _replay(settings: DetectorSettings, seed: int, path: Path) -> None:
 def _show(card: "Scorecard", totals: dict[str, Any], rejected: Mapping[str, int]) -> None:
     from rich.text import Text
 
-    from streamer.report.terminal import OUTPUT, counted, number, table, unscored
+    from streamer.report.terminal import OUTPUT, table, unscored
+    from streamer.wording import counted, number
 
     rows: list[tuple[str | Text, ...]] = []
     for finding in card.findings:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from streamer.config.forward import ForwardSettings
 from streamer.events import Alert
-from streamer.report.terminal import explain, number
+from streamer.report.terminal import explain
+from streamer.wording import number
 
 Labels = frozenset[tuple[str, str]]  # Alertmanager's identity of an alert
 DETAILS = ("value", "expected", "lower", "upper", "observed", "p_value", "model", "view")

@@ -11,8 +11,9 @@ from streamer.events import Alert, Floats
 from streamer.models.transforms import inverse
 from streamer.report.panel import decimal_places, rounded
 from streamer.report.ranking import seconds
-from streamer.report.terminal import number, plain
+from streamer.report.terminal import plain
 from streamer.stats import KernelDensity
+from streamer.wording import number
 
 ROWS, COLUMNS = 96, 48
 MOST_POINTS = 5000  # Of a longer window, only the latest are drawn.

@@ -1,7 +1,6 @@
 """Alerts, tables and progress for a person at a terminal."""
 
 import logging
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streamer.events import Alert
+from streamer.wording import counted, number
 
 OUTPUT = Console(markup=False, emoji=False, highlight=False)
 ERRORS = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -26,17 +26,6 @@ def plain(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def number(value: float | None, digits: int = 4) -> str:
-    """The number with few digits, but with all of those before the decimal point."""
-    if value is None or math.isnan(value):
-        return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.{digits}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
 
 
 def explain(alert: Alert) -> str:

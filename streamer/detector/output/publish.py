@@ -10,7 +10,7 @@ from streamer.detector.series.points import Note
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.features import as_dicts
 from streamer.detector.table.table import Table
-from streamer.events import SCORE, Alert, Indices
+from streamer.events import SCORE, Alert, Indices, Mask, Records
 
 
 def outcome_of(table: Table, round: Round, publish: str | None) -> Outcome:
@@ -81,6 +81,20 @@ def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
         points["value"],
         raw(round.scores)[chosen].view(SCORE),
         points["page"],
+        points["page_threshold"],
+        _quantities(table, points, ~own),
         features,
         labels,
     )
+
+
+def _quantities(table: Table, points: Records, counted: Mask) -> Records | None:
+    """What each point's value is, or None if all of them are values as they were sent."""
+    counters = table.series["counter"][points["slot"]]
+    if not (counters.any() or counted.any()):
+        return None
+    quantities = np.full(len(points), None)
+    rates = table.policies["takes_fractions"][points["group"][counters]]
+    quantities[counters] = np.where(rates, "rate", "increase")
+    quantities[counted] = "count"
+    return quantities

@@ -14,6 +14,7 @@ class Point(Record):
 
     time: float
     value: float
+    page_threshold: float  # The budget sets this for a point within an incident.
     row: int
     slot: Annotated[int, "i4"]
     event: Annotated[int, "i4"]  # The place in its round of the event that yielded it.

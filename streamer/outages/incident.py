@@ -1,0 +1,67 @@
+"""One incident, as its alerts have described it so far."""
+
+import math
+from collections.abc import Hashable
+from datetime import datetime
+
+from streamer.events import Alert
+from streamer.outages.traits import traits_of
+
+
+def seconds(alert: Alert) -> float:
+    """The time of the alert's event. One that cannot be read counts as long ago."""
+    try:
+        return datetime.fromisoformat(alert.timestamp).timestamp()
+    except ValueError:
+        return 0.0
+
+
+def strength(alert: Alert) -> tuple[float, float]:
+    """Greater for a worse alert: by p-value, and by score where the p-values are equal."""
+    return -(1.0 if alert.p_value is None else alert.p_value), alert.score or 0.0
+
+
+class Incident:
+    """`opened` and `ended` are times of events. The other times say when alerts were published."""
+
+    __slots__ = (
+        *("announced", "delay", "ended", "first", "id", "latest", "opened", "paged"),
+        *("resolution", "traits", "updated", "worst"),
+    )
+
+    def __init__(self, alert: Alert, happened: float, published: float) -> None:
+        self.id = alert.incident or ""
+        # `first` is the alert that opened it, unless the reader started later than that.
+        self.first = self.worst = self.latest = alert
+        self.resolution: Alert | None = None
+        self.traits = traits_of(alert)
+        self.opened, self.ended = happened, math.inf
+        self.announced = self.updated = published
+        self.paged = math.inf  # When it became a page on its own evidence.
+        self.delay = math.inf  # The least time from one of its events to the alert.
+
+    def add(self, alert: Alert, happened: float, published: float) -> None:
+        self.updated = max(self.updated, published)
+        self.delay = min(self.delay, published - happened)
+        # The detector pages for only one of the series that fall silent together. The outage must
+        # go on when that one returns, so here each of them counts.
+        if alert.severity == "page" or alert.kind == "silence":
+            self.paged = min(self.paged, published)
+        if alert.kind == "resolved":
+            self.resolution, self.ended = alert, happened
+        elif alert.flagged:
+            self.latest = alert
+            if strength(alert) > strength(self.worst):
+                self.worst = alert
+
+    @property
+    def is_silence(self) -> bool:
+        return self.first.kind == "silence"
+
+    @property
+    def is_rebaselined(self) -> bool:
+        return self.resolution is not None and self.resolution.reason == "rebaselined"
+
+    @property
+    def symptom(self) -> Hashable:
+        return self.traits.metric, self.first.direction
