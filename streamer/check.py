@@ -14,7 +14,7 @@ from streamer.config.detector import SeriesSettings
 from streamer.config.settings import RunSettings
 from streamer.detector import Detector
 from streamer.detector.output.alerts import timestamps
-from streamer.detector.series.patterns import Patterns, is_named_as_counter
+from streamer.detector.series.patterns import Patterns, named_kind
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
 from streamer.formats.decoder import Decoder
@@ -122,7 +122,7 @@ def _treatment(settings: SeriesSettings | None, key: str, kind: int) -> str:
         return "ignored"
     if settings.bucket:
         return f"{settings.model}, counted per {settings.bucket:g} s"
-    counter = kind == Kind.COUNTER or (kind == Kind.UNTYPED and is_named_as_counter(key))
+    counter = (kind or named_kind(key)) == Kind.COUNTER
     if counter if settings.counter is None else settings.counter:
         return f"{settings.model}, as a counter"
     return settings.model

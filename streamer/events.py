@@ -27,7 +27,9 @@ class Kind(IntEnum):
 
     UNTYPED = 0
     GAUGE = 1
-    COUNTER = 2  # cumulative
+    COUNTER = 2  # It is cumulative.
+    SPORADIC = 3  # A gauge that is sent only when there is something to measure.
+    UNSCORED = 4  # It says nothing by itself, as with a clock or one bucket of a histogram.
 
 
 class Features(NamedTuple):

@@ -19,6 +19,7 @@ from streamer.detector.scoring.pool import NONE_DESCRIBED
 from streamer.detector.scoring.ticks import close_buckets
 from streamer.detector.series.buckets import HEADROOM
 from streamer.detector.series.intake import Hint, take_events
+from streamer.detector.series.patterns import is_named_as_percentage
 from streamer.detector.series.points import BLOCKS, MOVES, REJECTS, Note, Point
 from streamer.detector.table import eviction
 from streamer.detector.table.arrays import raw, runs
@@ -227,6 +228,13 @@ class Engine:
             return self.evict(
                 eviction.sweep(table, batch.times[0], slot, block == Note.NEEDS_MEMORY)
             )
+        if block == Note.NO_SERIES:
+            return self.retire(np.array([slot]))
+        typed = batch.kinds is not None and batch.kinds[0]
+        climbed = block == Note.OTHER_KIND and not (typed or table.series["counter"][slot])
+        if climbed and is_named_as_percentage(batch.keys[0]):
+            table.series["guessed"][slot] = False  # It is no counter, however steadily it rises.
+            return []
         ended = notices.abandoned(table, np.array([slot]))
         if block == Note.OTHER_FEATURES:
             table.refeature(slot, batch.features.names[0] if batch.features else ())

@@ -3,7 +3,7 @@ import pytest
 
 from streamer import Detector
 from streamer.events import Kind
-from tests.detector.streams import START, batch, minutes, series
+from tests.detector.streams import START, batch, kinds, minutes, noise, series, ticks
 
 
 def test_a_reset_raises_no_alert():
@@ -135,3 +135,76 @@ def test_one_small_fall_gives_a_gauge_away():
 def test_a_counter_that_was_reset_before_it_ever_rose_becomes_a_counter_again():
     outcome = Detector().feed(series("a_total", [1000, *range(0, 30_000, 60)]))
     assert outcome.alerts == [] and outcome.values[-450:].tolist() == [1] * 450
+
+
+@pytest.mark.parametrize("mean", [1, 600])
+@pytest.mark.parametrize("period", [40, 400])
+def test_a_counter_without_a_counters_name_is_found_out_and_its_resets_are_quiet(mean, period):
+    steps = np.random.default_rng(0).poisson(mean, (1200 // period, period))
+    values = steps.cumsum(axis=1).ravel().astype(float)
+    values[:period] += 1e6
+    outcome = Detector(model="normal", tests=1e15).feed(series("bytes_sent", values))
+    assert outcome.alerts == [] and outcome.skipped == {"counter_reset": len(steps) - 1}
+    assert outcome.values[-30:] == pytest.approx(steps[-1, -30:] / 60)
+
+
+def test_a_climb_in_fractions_is_a_gauge_until_it_starts_again_from_zero():
+    values = np.tile(60.25 * np.arange(100), 2)
+    outcome = Detector(model="normal", tests=1e15).feed(series("cpu_seconds", values))
+    assert outcome.alerts == []
+    assert outcome.values.tolist() == [*values[:100], *[60.25 / 60] * 99]
+
+
+@pytest.mark.parametrize("past", [np.full(200, 50.0), noise(200, mean=50).round()])
+def test_a_gauge_that_starts_to_leak_stays_a_gauge(past):
+    values = [*past, *range(60, 210)]
+    assert Detector(model="normal").feed(series("heap", values)).values.tolist() == values
+
+
+def test_a_smooth_gauge_that_starts_by_rising_ends_as_a_gauge():
+    values = (2000 - 500 * np.cos(np.arange(1000) / 30)).round()
+    outcome = Detector(model="normal", tests=1e15).feed(series("watts", values))
+    assert outcome.alerts == [] and outcome.values[-900:].tolist() == values[-900:].tolist()
+
+
+def test_the_fall_of_a_gauge_that_had_only_grown_is_flagged():
+    values = 1e6 + np.random.default_rng(0).poisson(600, 300).cumsum()
+    values[-1] *= 0.7
+    [alert] = Detector(model="normal", tests=1e9).feed(series("rows", values)).alerts
+    assert alert.direction == "down" and alert.value < 0
+
+
+@pytest.mark.parametrize(
+    ("key", "kind", "settings"),
+    [
+        ("disk_percent", Kind.UNTYPED, {}),
+        ("disk", Kind.GAUGE, {}),
+        ("disk", Kind.UNTYPED, {"range": (0, 100)}),
+        ("disk", Kind.UNTYPED, {"counter": False}),
+    ],
+)
+def test_what_is_known_to_be_a_gauge_may_rise_for_ever(key, kind, settings):
+    events = batch(key, minutes(90), np.arange(90), kinds=[kind] * 90)
+    assert Detector(model="normal", **settings).feed(events).values.tolist() == list(range(90))
+
+
+def test_a_type_that_comes_later_outranks_the_guess():
+    events = batch("a", minutes(5), [0, 60, 120, 180, 0], kinds=[0, 0, 2, 2, 2])
+    outcome = Detector(model="normal").feed(events)
+    assert outcome.values.tolist() == [0, 60, 1, 1] and outcome.skipped == {"counter_reset": 1}
+
+
+@pytest.mark.parametrize(
+    ("key", "kind"), [('a_bucket{job="b",le="0.5"}', Kind.UNTYPED), ("uptime", Kind.UNSCORED)]
+)
+def test_buckets_and_clocks_are_scored_only_on_request(key, kind):
+    detector, events = Detector(model="normal"), batch(key, minutes(2), [0, 60], kinds=[kind] * 2)
+    assert detector.feed(events).skipped == {"unscored": 2} and detector.keys() == []
+    assert Detector(model="normal", counter=True).feed(events).values.tolist() == [1]
+
+
+@pytest.mark.parametrize(("silence", "records"), [(None, []), (5, ["silence"])])
+def test_a_sporadic_gauge_may_pause(silence, records):
+    detector = Detector(model="normal", silence=silence)
+    detector.feed(batch("a", minutes(20), noise(20), kinds=[Kind.SPORADIC] * 20))
+    assert kinds(ticks(detector, START + 1200, START + 3000)) == records

@@ -70,6 +70,26 @@ def test_telegraf_counts_the_fields_that_it_does_not_score():
     assert reasons(decoded) == ["no_value"]
 
 
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("net", {"bytes_recv": Kind.COUNTER, "tcp_currestab": Kind.GAUGE, "own": Kind.UNTYPED}),
+        ("mem", {"total": Kind.GAUGE}),
+        ("diskio", {"io_time": Kind.COUNTER, "io_util": Kind.GAUGE, "io_await": Kind.SPORADIC}),
+        ("system", {"uptime": Kind.UNSCORED, "load1": Kind.GAUGE}),
+        ("nstat", {"TcpCurrEstab": Kind.GAUGE, "TcpInSegs": Kind.COUNTER}),
+        ("scraped", {"counter": Kind.COUNTER}),
+        ("scraped", {"0.5": Kind.UNSCORED, "+Inf": Kind.UNSCORED, "count": Kind.COUNTER}),
+    ],
+)
+def test_telegrafs_fields_have_their_types(name, fields):
+    line = f"{name} " + ",".join(f"{field}=1" for field in fields)
+    record = {"name": name, "fields": {"note": "text"} | dict.fromkeys(fields, 1)}
+    for decoded in decode(line.encode(), format="influx"), decode({}, record, format="telegraf"):
+        typed = dict(zip(decoded.batch.keys, decoded.batch.kinds.tolist(), strict=True))
+        assert typed == {f"{name}_{field}": kind for field, kind in fields.items()}
+
+
 def test_the_hosts_record_key_never_stands_in_for_a_metrics_name():
     assert reasons(decode({"fields": {"a": 1}}, format="telegraf", record_key=b"w1")) == ["no_key"]
 

@@ -9,6 +9,7 @@ from streamer.detector.series.points import TICK, Point
 from streamer.detector.series.policy import Policy
 from streamer.detector.series.record import Fleet, Series, address
 from streamer.detector.series.silence import goes_quiet, has_stalled, notice
+from streamer.events import Kind
 from streamer.structured import Record, Rows
 
 RETIRED = 30  # A series is kept for at least this many of its longest gaps.
@@ -59,7 +60,12 @@ def _review(series: Series, policy: Policy, fleet: Fleet, now: float, verdict: V
         # Even where silence is not reported, a series that has stopped makes no more tests.
         fleet.load -= series.rate.load
         series.rate.load, changed = 0, True
-        if policy.silence and has_interval(clock):
+        if silence.renamed_by and clock.last <= silence.renamed_by:
+            verdict.retires = True
+            return True
+        # Only a `silence` setting makes the pauses of a sporadic series count.
+        excused = series.kind == Kind.SPORADIC.value and policy.one_missed_run
+        if policy.silence and has_interval(clock) and not excused:
             silence.time, silence.count, silence.page = clock.last, series.seen, 0
             silence.reported = verdict.silent = True
     if counted and series.buckets.holding:

@@ -7,9 +7,11 @@ from streamer.compile.jit import entry, kernel
 from streamer.compile.prefetch import prefetch
 from streamer.detector.series.buckets import HEADROOM, count_event, start_counting
 from streamer.detector.series.counters import (
+    acts_as_counter,
+    acts_as_gauge,
     increase_of,
-    is_counter_after_all,
-    is_gauge,
+    is_settled,
+    is_slip,
     note_sample,
 )
 from streamer.detector.series.interval import advance, start_clock, was_ahead
@@ -59,24 +61,30 @@ def take_events(
         policy, hint = policies[series.group], hints[min(index, len(hints) - 1)]
         if at + (HEADROOM if policy.bucket else 1) > len(points):
             return index, at, noted
-        counter = series.counter if series.seen else _starts_as_counter(series, policy, hint)
+        kind = _kind(series, policy, hint) if series.guessed or not series.seen else series.kind
+        counter = series.counter if series.seen else kind == Kind.COUNTER.value
         note = series.refusal or _fault(policy, counter, time, value)
+        if not note and kind == Kind.UNSCORED.value:
+            if series.seen:
+                return index, at, noted | Note.NO_SERIES.value
+            note = Note.UNSCORED.value
         if not note and hint.features and _needs_other_features(series, hint):
             return index, at, noted | Note.OTHER_FEATURES.value
         if not note and not _has_features(policy, features, index):
             note = Note.BAD_FEATURE.value
             if hint.features < 0:
                 series.lacking, series.dirty = series.lacking + 1, True
-        if not note and series.guessed and series.seen and _is_other_kind(series, time, value):
+        if not note and series.guessed and _is_other_kind(series, policy, hint, time, value):
             return index, at, noted | Note.OTHER_KIND.value
         if not note and (series.newcomer or not series.seen):
             note = _find_room(series, policy, fleet, hint)
             if note >= Note.NEEDS_SLOT.value:
                 return index, at, noted | note
             if note == Note.ADMITTED.value:
-                series.counter = counter
-                series.guessed &= policy.counter < 0 and hint.kind == Kind.UNTYPED.value
+                series.counter, series.kind, series.guessed = counter, kind, policy.counter < 0
         if not note or note >= Note.ADMITTED.value:
+            if series.guessed and hint.kind:
+                series.kind, series.guessed = kind, False
             start = at
             note |= _hear(series, fleet, time)
             at, skipped = _measure(series, policy, time, value, points, at)
@@ -90,18 +98,27 @@ def take_events(
 
 
 @kernel
-def _starts_as_counter(series: Series, policy: Policy, hint: Hint) -> bool:
+def _kind(series: Series, policy: Policy, hint: Hint) -> int:
     """The settings outrank the format, which outranks the name."""
-    if policy.counter >= 0:
-        return policy.counter > 0
-    return series.guessed if hint.kind == Kind.UNTYPED.value else hint.kind == Kind.COUNTER.value
+    kind = hint.kind or series.kind
+    if policy.counter > 0:
+        return Kind.COUNTER.value
+    if policy.counter == 0 and kind != Kind.SPORADIC.value:
+        return Kind.GAUGE.value
+    return kind
 
 
 @kernel
-def _is_other_kind(series: Series, time: float, value: float) -> bool:
+def _is_other_kind(series: Series, policy: Policy, hint: Hint, time: float, value: float) -> bool:
+    """Whether this event shows that a series of a guessed kind has been read wrongly."""
+    if hint.kind:
+        return series.counter != (hint.kind == Kind.COUNTER.value)
+    if time <= series.clock.last:
+        return False
+    named = series.kind == Kind.COUNTER.value
     if series.counter:
-        return time > series.clock.last and is_gauge(series.cumulative, value)
-    return is_counter_after_all(series.cumulative)
+        return acts_as_gauge(series.cumulative, value, named)
+    return (named or not policy.of_levels) and acts_as_counter(series.cumulative, value, named)
 
 
 @kernel
@@ -195,18 +212,22 @@ def _measure(
     last = clock.last
     advance(clock, policy, time)
     if not series.counter:
-        if series.guessed and time > last:
+        if series.guessed and (starts or time > last):
             note_sample(counter, value)
+            series.guessed = not is_settled(counter)
         return emit(points, at, time, value), 0
-    if starts:
+    if starts or not counter.run:
         counter.run, counter.fallen = 0, False
         note_sample(counter, value)
         return at, Note.COUNTER_START.value
     if time <= last:
         return at, Note.LATE.value
+    # If only its rising made it a counter, it may be a growing gauge, whose fall must be scored.
+    slip = series.guessed and series.kind != Kind.COUNTER.value and is_slip(counter, value)
+    counter.slipped |= slip
     increase = increase_of(counter, last, time, value)
     note_sample(counter, value)
-    if increase < 0:
+    if increase < 0 and not (slip and policy.takes_negatives):
         # What it counted just before the reset is lost, so any rate would read too low.
         return at, Note.COUNTER_RESET.value
     if policy.takes_fractions:

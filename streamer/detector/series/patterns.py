@@ -1,12 +1,24 @@
-"""Key patterns. Only `*` and `?` are special in them, since keys hold brackets and quotes."""
+"""Key patterns, and what a key's name says of its series.
+
+Only `*` and `?` are special in a pattern, since keys hold brackets and quotes.
+"""
 
 import fnmatch
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from streamer.events import Kind
+
 COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
-PERCENTAGE = re.compile(r"%|percent(?!ile)|(?<![a-z])pct(?![a-z])", re.IGNORECASE)
+PERCENTAGE = re.compile(
+    r"%|percent(?!ile)|(?<![a-z])pct(?![a-z])"
+    # These are Telegraf's.
+    r"|^cpu_usage_(user|system|idle|active|nice|iowait|irq|softirq|steal|guest|guest_nice)$"
+    r"|^diskio_io_util$|^pressure_avg\d+$",
+    re.IGNORECASE,
+)
+_UNTYPED = Kind.UNTYPED.value
 
 
 class Patterns:
@@ -32,8 +44,13 @@ def shared_patterns(choices: tuple[tuple[str, ...], ...]) -> Patterns:
     return Patterns(choices)
 
 
-def is_named_as_counter(key: str) -> bool:
-    return key.partition("{")[0].endswith(COUNTER_SUFFIXES)
+def named_kind(key: str) -> int:
+    """The `Kind` that the key suggests, by Prometheus's conventions."""
+    name, _, labels = key.partition("{")
+    if not name.endswith(COUNTER_SUFFIXES):
+        return _UNTYPED
+    bucket = name.endswith("_bucket") and (labels.startswith('le="') or ',le="' in labels)
+    return Kind.UNSCORED if bucket else Kind.COUNTER
 
 
 def is_named_as_percentage(key: str) -> bool:

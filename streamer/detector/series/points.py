@@ -42,16 +42,19 @@ class Note(IntEnum):
     EARLY = 1 << 9
     COUNTER_START = 1 << 10
     COUNTER_RESET = 1 << 11
+    UNSCORED = 1 << 12
+    FEW_OBSERVATIONS = 1 << 13
     # It changed the standing of its series.
-    ADMITTED = 1 << 12
-    GROWN = 1 << 13  # The series is to leave the nursery.
-    RETURNED = 1 << 14  # The series was silent.
+    ADMITTED = 1 << 14
+    GROWN = 1 << 15  # The series is to leave the nursery.
+    RETURNED = 1 << 16  # The series was silent.
     # The round ended before it, because the table must first be changed in a way that a kernel
     # cannot do.
-    NEEDS_SLOT = 1 << 15
-    NEEDS_MEMORY = 1 << 16
-    OTHER_KIND = 1 << 17  # The series must switch between counter and gauge.
-    OTHER_FEATURES = 1 << 18
+    NEEDS_SLOT = 1 << 17
+    NEEDS_MEMORY = 1 << 18
+    OTHER_KIND = 1 << 19  # The series must switch between counter and gauge.
+    NO_SERIES = 1 << 20  # The series has turned out to be one that is not scored.
+    OTHER_FEATURES = 1 << 21
 
 
 REJECTS = Note.IGNORED - Note.NOT_A_NUMBER

@@ -16,6 +16,7 @@ class Policy(Record):
     row_bytes: int
     growth: int  # For a nursery: the further bytes that a series takes once it has a model.
     counter: Annotated[int, "i1"]  # 1 for yes, 0 for no, and -1 to go by the format and the name.
+    of_levels: bool  # The settings speak of values as they come, so no gauge becomes a counter.
     one_missed_run: bool  # Whether a punctual, slow series is reported after one missed run.
     # The domain of the model, after the transform.
     takes_negatives: bool

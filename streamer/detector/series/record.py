@@ -28,7 +28,8 @@ class Series(Record):
     newcomer: bool  # It is in a nursery, and has no model yet.
     moved: bool  # It has been given other features, and has taken no event since.
     counter: bool
-    guessed: bool  # Only its name says that it is a counter.
+    guessed: bool  # No type was given for it, so its behaviour may still change `counter`.
+    kind: Annotated[int, "i1"]  # Its `Kind`, by the settings, the format or else its name.
     overdue: bool  # A tick has passed since its next event was due.
     paged: bool  # Its open incident is a page.
     rate: Rate

@@ -28,6 +28,9 @@ class Silence(Record):
     stalled: bool  # It has used up its allowed gap,
     quiet: bool  # and has also outlasted its habits.
     reported: bool
+    # If it is set, the series may go on under another key. So should its last event be no later
+    # than this, it is retired in place of being reported.
+    renamed_by: float
 
 
 @kernel

@@ -15,6 +15,7 @@ from streamer.config.detector import DetectorSettings, SeriesSettings
 from streamer.config.fields import build
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.series.interval import ENOUGH_UNEVEN, MOST_PUNCTUAL
+from streamer.detector.series.patterns import named_kind
 from streamer.detector.series.record import Series
 from streamer.detector.series.silence import OVERDUE
 from streamer.detector.snapshots import format1
@@ -38,6 +39,8 @@ def converter(pool: Pool) -> Converter:
     return CONVERTERS.get(model, copy_by_name)
 
 
+# Format 1 did not watch gauges. One must now climb for this many samples to become a counter.
+KNOWN_PAST = 2000
 # Where the fields of the one flat record have gone. Those not listed have kept their names.
 MOVED = {
     "rate": {"load": "load", "points": "points"},
@@ -51,7 +54,7 @@ MOVED = {
 }
 
 
-def series_records(old: Records, settings: SeriesSettings) -> Records:
+def series_records(old: Records, keys: list[str], settings: SeriesSettings) -> Records:
     """Today's records for those of one group. The caller works out their `size`."""
     new = np.zeros(len(old), Series.dtype)
     copy_fields(new, slice(None), old)
@@ -61,7 +64,12 @@ def series_records(old: Records, settings: SeriesSettings) -> Records:
     new["overdue"] = old["noticed"]
     new["rate"]["older"], new["rate"]["newer"] = old["since"].T
     new["silence"]["head_start"] = 0 if settings.bucket else OVERDUE * old["interval"]
-    new["cumulative"]["run"] = np.where(old["rises"] + old["falls"] == 0, old["seen"], 1)
+    # Format 1 did not say where a type came from, so the next typed event decides again.
+    new["guessed"] = settings.counter is None and not settings.bucket
+    new["kind"] = np.fromiter(map(named_kind, keys), np.int8) * new["guessed"]
+    run = np.where(old["rises"] + old["falls"] == 0, old["seen"], 1)
+    new["cumulative"]["run"] = run * old["counter"]
+    new["cumulative"]["age"] = np.minimum(old["seen"], KNOWN_PAST)
     clock, gaps = new["clock"], old["seen"] - 1
     clock["events"] = np.minimum(old["seen"], ENOUGH_UNEVEN + 1)
     # Format 1 did not tell outages apart, so only a series that has had none is known to be

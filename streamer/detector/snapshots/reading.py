@@ -96,7 +96,7 @@ def _restore(
     _require(set(map(type, labels)) <= {dict, type(None)}, "labels are not a map")
     series, slots = np.frombuffer(records, series_type), table.claim(keys)
     if version == 1:
-        series = migration.series_records(series, group.settings)
+        series = migration.series_records(series, keys, group.settings)
         series["size"] = sizes(keys, labels)
     copy_fields(table.series, slots, series)
     table.labels[slots] = labels

@@ -70,6 +70,9 @@ class Group:
             else -1
             if settings.counter is None
             else settings.counter,
+            "of_levels": bool(
+                settings.power != 1 or settings.range or settings.min_deviation or self.supplied
+            ),
             "one_missed_run": settings.silence is None,
             "takes_negatives": accepts(-1.0),
             "takes_zero": accepts(0.0),

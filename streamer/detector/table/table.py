@@ -13,8 +13,8 @@ from streamer.config.detector import DetectorSettings
 from streamer.config.model import MAX_FEATURES
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.series.patterns import (
-    is_named_as_counter,
     is_named_as_percentage,
+    named_kind,
     shared_patterns,
 )
 from streamer.detector.series.points import Note
@@ -146,7 +146,7 @@ class Table:
             slots, unknown = slots[: unknown[placed]], unknown[:placed]
         new_keys, numbers = list(map(str, homes)), np.fromiter(homes.values(), np.int64)
         claimed, series = self.claim(new_keys), self.series
-        series["guessed"][claimed] = np.fromiter(map(is_named_as_counter, new_keys), np.bool_)
+        series["kind"][claimed] = np.fromiter(map(named_kind, new_keys), np.int8)
         series["group"][claimed] = np.maximum(numbers, 0)
         series["refusal"][claimed] = np.maximum(-numbers, 0)
         slots[unknown] = np.fromiter(map(self.slots.__getitem__, strangers), np.int64, len(unknown))

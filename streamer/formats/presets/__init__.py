@@ -12,6 +12,7 @@ from streamer.config.settings import DecoderSettings
 from streamer.events import Batch
 from streamer.formats.presets.connect import Connect
 from streamer.formats.presets.influx import Influx
+from streamer.formats.presets.telegraf import Telegraf
 from streamer.formats.presets.vector import Vector
 from streamer.formats.records.mapping import Mapping
 from streamer.formats.records.paths import Paths
@@ -24,7 +25,7 @@ PRESETS: dict[str, tuple[type[Mapping], Paths]] = {
     "native": (Mapping, NATIVE),
     "connect": (Connect, replace(NATIVE, events="payload")),
     "telegraf": (
-        Mapping,
+        Telegraf,
         replace(AGENT, timestamp=("timestamp", "time"), value=("fields.*",), events="metrics"),
     ),
     "influx": (

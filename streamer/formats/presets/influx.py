@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from line_protocol_parser import LineFormatError, parse_line
 
+from streamer.formats.presets.telegraf import Telegraf
 from streamer.formats.records.columns import flatten, lengths
 from streamer.formats.records.documents import Parsed, capped
-from streamer.formats.records.mapping import Mapping
 from streamer.formats.records.poll import Poll
 from streamer.formats.records.rejects import Fault, Losses
 
@@ -16,7 +16,7 @@ from streamer.formats.records.rejects import Fault, Losses
 _LINE = re.compile(rb'(?:="(?:[^"\\]|\\.)*+"(?=[,\s]|\Z)|[^\n])++', re.DOTALL)
 
 
-class Influx(Mapping):
+class Influx(Telegraf):
     def rows(self, poll: Poll, losses: Losses) -> Parsed:
         payloads, origins = poll.screened(self.settings.max_record_bytes, losses, lambda _: False)
         try:

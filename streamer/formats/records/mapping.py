@@ -28,8 +28,9 @@ from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
 from streamer.formats.records.series import Labels, Memo, read_labels, series_keys, too_long
 from streamer.formats.records.times import to_seconds
 
-Series = tuple[list[str], list[Labels | None]]  # the keys and labels of a row's events
-_NO_SERIES: Series = ([""], [None])
+# The keys, the labels and the kinds of a row's events. The kinds are empty if the format has none.
+Series = tuple[list[str], list[Labels | None], bytes]
+_NO_SERIES: Series = ([""], [None], b"")
 _TEXTS = list[str]
 
 
@@ -94,6 +95,10 @@ class Mapping:
         if len(paths) == 1:
             return rows.at(paths[0].removesuffix(".*")), None
         return _merged(rows, tuple(path.removesuffix(".*") for path in paths)), None
+
+    def field_kinds(self, name: str, fields: tuple[str, ...]) -> bytes:
+        """A `Kind` for each of a row's several values, or nothing if the format knows of none."""
+        return b""
 
     def record_key(self, key: bytes) -> str:
         return key.decode(errors="backslashreplace")
@@ -161,12 +166,14 @@ class Mapping:
         series = sieve.map(self._series.__getitem__, identities, _NO_SERIES)
         if self._many:
             for index in np.flatnonzero(~sieve.kept).tolist():
-                series[index], values[index] = ([], []), {}
-        keys, labels = flatten([pair[0] for pair in series]), flatten([pair[1] for pair in series])
+                series[index], values[index] = ([], [], b""), {}
+        keys, labels = flatten([each[0] for each in series]), flatten([each[1] for each in series])
         if self._many:
             places = np.repeat(np.arange(len(values)), lengths(values))
             batch, values = batch.select(places, keys), flatten(map(dict.values, values))
             sieve = Sieve(sieve.origins[places], sieve.losses)
+            if kinds := bytearray().join([found[2] for found in series]):
+                batch = replace(batch, kinds=np.frombuffer(kinds, np.int8))
         if batch.labels:
             labels = list(map(_both, labels, batch.labels))
         return replace(batch, keys=keys, labels=labels), values, sieve
@@ -181,7 +188,8 @@ class Mapping:
         labels = read_labels(tags, limit)
         labels.pop("__name__", None)
         names = [name] if fields is None else [f"{name}_{field}" for field in fields]
-        return series_keys(names, labels, limit), [labels or None] * len(names)
+        kinds = b"" if fields is None else self.field_kinds(name, fields)
+        return series_keys(names, labels, limit), [labels or None] * len(names), kinds
 
 
 def _both(tags: Labels | None, labels: Labels | None) -> Labels | None:

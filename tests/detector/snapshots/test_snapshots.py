@@ -76,7 +76,7 @@ def test_a_large_window_is_cut_to_fit_a_record():
 
 def test_unused_room_takes_little_space():
     _, store = stored(count=1)
-    assert sum(map(len, store.chunks.values())) < 200 * len(KEYS) and len(store.head) < 1500
+    assert sum(map(len, store.chunks.values())) < 200 * len(KEYS) and len(store.head) < 2500
     assert sum(map(len, stored(count=2)[1].chunks.values())) < 200 * len(KEYS)
 
 
