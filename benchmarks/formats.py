@@ -5,9 +5,11 @@ and nothing reads it. Adding at most as much time as the parser takes is a ratio
 """
 
 import argparse
+import io
 import json
 from collections.abc import Callable, Iterator
 
+import fastavro
 import msgpack
 import msgspec
 import numpy as np
@@ -18,6 +20,7 @@ from benchmarks.support.measure import Table, rate
 from streamer.config.settings import Settings
 from streamer.formats.decoder import Decoder
 from tests.formats.producers import PRODUCERS, T, native, otlp, otlp_json, to_json
+from tests.registry.producers import SCHEMAS, WRITERS
 
 HOSTS = 1000
 POLL = 2000  # events
@@ -44,10 +47,23 @@ def cases(count: int) -> Iterator[tuple[str, dict, list[bytes]]]:
     requests = list(map(otlp, groups))
     yield "otlp-protobuf", {"format": "otlp"}, [r.SerializeToString() for r in requests]
     yield "otlp-json", {"format": "otlp"}, list(map(otlp_json, requests))
+    for name, write in WRITERS.items():
+        yield name, {}, [write(*reading) for reading in readings]
+
+
+def framed_parser(example: bytes) -> Callable[[bytes], object]:
+    """For records with the example's schema. It passes over their header without a look."""
+    texts, from_json = SCHEMAS[int.from_bytes(example[:5])].texts, msgspec.json.Decoder().decode
+    if not texts:
+        return lambda payload: from_json(payload[5:])
+    schema = fastavro.parse_schema(json.loads(texts[0]))
+    return lambda payload: fastavro.schemaless_reader(io.BytesIO(payload[5:]), schema)
 
 
 def parsers(name: str) -> list[Callable[[bytes], object]]:
     """Ours, then the one that a Python consumer would usually call, if that is another."""
+    if name in WRITERS:
+        return [framed_parser(WRITERS[name]("w1", T, 1.0))]
     if "msgpack" in name:
         return [msgspec.msgpack.Decoder().decode, msgpack.unpackb]
     special = {"influx": [parse_line], "otlp-protobuf": [MetricsData.FromString]}
@@ -59,13 +75,14 @@ def nanoseconds(name: str, given: dict, payloads: list[bytes], count: int) -> li
     size = POLL * len(payloads) // count
     polls = [payloads[start : start + size] for start in range(0, len(payloads), size)]
     decoder, keys, times = Decoder(Settings(**given)), [None] * size, [0] * size
-    events = sum(len(decoder.decode(poll, keys, times).batch) for poll in polls)
+    schemas = SCHEMAS if name in WRITERS else None
+    events = sum(len(decoder.decode(poll, keys, times, schemas).batch) for poll in polls)
     assert events >= count, f"{name} lost events"
 
     def timed(read: Callable[[list[bytes]], object]) -> float:
         return 1e9 / rate(lambda: sum(read(poll) is None for poll in polls), events, repeats=7)
 
-    ours = timed(lambda poll: decoder.decode(poll, keys, times))
+    ours = timed(lambda poll: decoder.decode(poll, keys, times, schemas))
     return [ours, *(timed(lambda poll, p=parse: list(map(p, poll))) for parse in parsers(name))]
 
 

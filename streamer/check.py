@@ -19,6 +19,7 @@ from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
 from streamer.formats.decoder import Decoder
 from streamer.formats.records.hints import advise
+from streamer.formats.registry.client import Registry
 from streamer.report.terminal import OUTPUT, plain, table
 from streamer.wording import counted, number
 
@@ -43,6 +44,9 @@ def check_kafka(settings: RunSettings) -> None:
         size = f"{counted(partitions, 'partition')} and {counted(offsets, 'offset')}"
         say("ok", f"The topic {settings.input_topic} has {size}.")
         _check_topics(cluster, settings)
+    if settings.schema_registry_url:
+        Registry(settings).probe()
+        say("ok", "The schema registry answers.")
     if settings.workers > partitions:
         say("warn", f"Of {settings.workers} workers, only {partitions} would get a partition.")
     if records:

@@ -1,11 +1,13 @@
-"""Real Prometheus, Alertmanager and streamer processes on loopback."""
+"""Real Prometheus, Alertmanager and streamer processes on loopback, and small HTTP servers."""
 
 import contextlib
 import json
 import subprocess
 import sys
+import threading
 import urllib.error
 import urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -40,6 +42,40 @@ def running(*command, log, **options):
                 yield process
             finally:
                 process.kill()
+
+
+@contextlib.contextmanager
+def serving(answer, tls=None):
+    """Yields the URL of a server that replies with `answer(path, headers, body)`.
+
+    That returns a status, a document for JSON and perhaps headers, or None to hang up.
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if reply := answer(self.path, self.headers, body):
+                status, document, *headers = reply
+                self.send_response(status)
+                for name, value in headers:
+                    self.send_header(name, value)
+                self.end_headers()
+                with contextlib.suppress(OSError):  # The client may have given up.
+                    self.wfile.write(json.dumps(document).encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from streamer.config.settings import Settings
 from streamer.config.sources import load
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PROMPT = re.compile(r"^ *>>> ", re.M)
 WITH_EXAMPLES = [
     path.relative_to(ROOT)

@@ -15,7 +15,7 @@ import msgspec
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build
 from streamer.config.files import FileSettings
-from streamer.config.input import InputSettings
+from streamer.config.input import InputSettings, RegistrySettings
 from streamer.config.settings import ScoreSettings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--per-series", action="store_true", help="Add a line for each series.")
     add_flags(parser, InputSettings, "columns and fields")
+    add_flags(parser, RegistrySettings, "schema registry")
     add_flags(parser, FileSettings, "files")
     add_flags(parser, DetectorSettings, "detector")
 

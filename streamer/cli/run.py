@@ -5,7 +5,7 @@ import os
 import signal
 
 from streamer.config.detector import DetectorSettings
-from streamer.config.input import InputSettings
+from streamer.config.input import InputSettings, RegistrySettings
 from streamer.config.monitoring import MonitoringSettings
 from streamer.config.output import OutputSettings
 from streamer.config.service import ServiceSettings
@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, MonitoringSettings, "metrics")
     add_flags(parser, DetectorSettings, "detection")
     add_flags(parser, InputSettings, "input")
+    add_flags(parser, RegistrySettings, "schema registry")
     add_flags(parser, OutputSettings, "output")
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from streamer.cli.interrupts import Interrupt
 from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
-from streamer.config.input import InputSettings
+from streamer.config.input import InputSettings, RegistrySettings
 from streamer.config.settings import ScoreSettings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
@@ -41,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--list-skipped", action="store_true", help="Log every skipped row.")
     add_flags(parser, InputSettings, "columns and fields")
+    add_flags(parser, RegistrySettings, "schema registry")
     add_flags(parser, FileSettings, "files")
     add_flags(parser, DetectorSettings, "detector")
 

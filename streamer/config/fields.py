@@ -12,6 +12,7 @@ from streamer.errors import StreamerError
 
 Value = TypeVar("Value")
 Group = TypeVar("Group")
+URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:(\d{1,5}))?(/[\w./~%:-]*)?", re.ASCII)
 
 
 def setting(default: Value, description: str, *, secret: bool = False) -> Value:
@@ -31,6 +32,15 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") 
             closest = difflib.get_close_matches(name, known, n=1)
             cure = f"Did you mean {closest[0]!r}?" if closest else "See docs/configuration.md."
             raise StreamerError(f"Unknown setting {name!r}{where}. {cure}")
+
+
+def check_urls(name: str, urls: Iterable[str], credentials: str) -> None:
+    """A wrong address is not quoted, since it may hold a password."""
+    if not all((match := URL.fullmatch(url)) and int(match[3] or 0) < 65536 for url in urls):
+        raise StreamerError(
+            f"Wrong setting {name}. Write http://host:port or https://host:port/path, "
+            f"and put any credentials in {credentials}."
+        )
 
 
 def build(group: type[Group], given: Mapping[str, Any]) -> Group:

@@ -1,16 +1,13 @@
 """Settings for keeping Alertmanager in step with the incidents."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
 
-from streamer.config.fields import setting
-from streamer.errors import StreamerError
+from streamer.config.fields import check_urls, setting
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
-URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:(\d{1,5}))?(/[\w./~%-]*)?", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +39,5 @@ class ForwardSettings:
     )
 
     def __post_init__(self) -> None:
-        matches = [URL.fullmatch(url) for url in self.alertmanager_url]
-        if not matches or not all(match and int(match[3] or 0) < 65536 for match in matches):
-            # Not quoted, since it may hold a password.
-            raise StreamerError(
-                "Wrong setting alertmanager_url. Write http://host:port or https://host:port/path, "
-                "and put any credentials in STREAMER_ALERTMANAGER_AUTHORIZATION."
-            )
+        urls = self.alertmanager_url or ("",)
+        check_urls("alertmanager_url", urls, "STREAMER_ALERTMANAGER_AUTHORIZATION")

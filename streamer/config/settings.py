@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
 from streamer.config.forward import ForwardSettings
-from streamer.config.input import InputSettings
+from streamer.config.input import InputSettings, RegistrySettings
 from streamer.config.kafka import KafkaSettings
 from streamer.config.monitoring import MonitoringSettings
 from streamer.config.output import OutputSettings
@@ -21,7 +21,7 @@ class _Combined:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DecoderSettings(_Combined, DetectorSettings, InputSettings):
+class DecoderSettings(_Combined, DetectorSettings, InputSettings, RegistrySettings):
     """For reading records. The detector's rules say which features and values an event needs."""
 
 

@@ -261,9 +261,9 @@ def test_a_busy_worker_commits_in_bounded_rounds_and_is_not_waiting(sites, monke
         [],
     )
 
-    def slowly(decoder, records):
+    def slowly(*arguments):
         time.sleep(0.1)
-        return read(decoder, records)
+        return read(*arguments)
 
     def measured(committer, written, generation):
         sizes.append(sum(record.topic == site.alerts_topic for record in written.records))

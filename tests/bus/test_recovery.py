@@ -213,9 +213,9 @@ def test_being_behind_is_no_silence(sites, monkeypatch, route):
     site.send([*beat[:20], *fleet(50, 100), *beat[20:]], None, "-Xbatch.num.messages=120")
     take = LiveDecoder.read
 
-    def slowly(decoder, records):
+    def slowly(*arguments):
         time.sleep(0.1)
-        return take(decoder, records)
+        return take(*arguments)
 
     monkeypatch.setattr(worker, "read_limits", lambda _: ReadLimits(piece_records=120))
     monkeypatch.setattr(LiveDecoder, "read", slowly)

@@ -32,7 +32,9 @@ from streamer.formats.encoder import read_alert
 from streamer.formats.files import read
 from streamer.formats.packing import pack, unpack
 from streamer.formats.records.hints import advise
+from streamer.formats.registry.schemas import RegisteredSchema
 from tests.formats.producers import PRODUCERS, T
+from tests.registry.producers import SCHEMAS, WRITERS
 
 # These bytes mean something to a parser: huge lengths, deep nesting, odd numbers and odd text.
 TOKENS = [
@@ -146,6 +148,24 @@ def fuzz_records(generator, _):
     assert {*batch.origins.tolist(), place} == {0, 1, 2, 3}
 
 
+def fuzz_framed_records(generator, _):
+    """As above, but the schema may be damaged too. That costs all the records that name it."""
+    settings, schemas = ScoreSettings(), dict(SCHEMAS)
+    payloads = [generator.choice(list(WRITERS.values()))("w1", T + n, 1.5) for n in range(4)]
+    place, keys = generator.randrange(4), [mutate(payloads[0], generator)] * 4
+    payloads[place] = mutate(payloads[place], generator)
+    if damaged := generator.random() < 0.3:
+        text = mutate(schemas[1].texts[0].encode(), generator).decode(errors="replace")
+        schemas[1] = RegisteredSchema("AVRO", (text,))
+    try:
+        batch = Decoder(settings).decode(payloads, keys, [0] * 4, schemas).batch
+        advise(payloads[place : place + 1], settings, schemas)
+    except StreamerError as error:
+        raise AssertionError(error) from error
+    _check(batch)
+    assert damaged or {*batch.origins.tolist(), place} == {0, 1, 2, 3}
+
+
 def fuzz_own_topics(generator, _):
     """The routing topic and the alerts topic, which anyone with the right may write to."""
     features = Features([("x",), ()], np.ones((2, 1)))
@@ -163,6 +183,7 @@ TARGETS = {
     "dumps": fuzz_dumps,
     "tables": fuzz_tables,
     "records": fuzz_records,
+    "framed-records": fuzz_framed_records,
     "own-topics": fuzz_own_topics,
 }
 

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from streamer.bus.client.diagnosis import diagnose
 from streamer.config.kafka import KafkaSettings
 from streamer.config.secrets import secret
 from streamer.errors import StreamerError
+from streamer.network.tls import tls_context
 
 CLIENT_LOG = logging.getLogger("kafka")
 _CONNECTING = threading.Lock()  # so that each attempt has that log to itself
@@ -76,7 +76,7 @@ def _connect(client: Any, settings: KafkaSettings, options: dict[str, Any]) -> A
         "security_protocol": settings.security_protocol,
     }
     if settings.uses_tls:
-        common["ssl_context"] = _tls(settings)
+        common["ssl_context"] = tls_context(settings, "ssl")
     if settings.uses_sasl:
         common["sasl_mechanism"] = settings.sasl_mechanism
         common["sasl_plain_username"] = settings.sasl_username
@@ -106,23 +106,3 @@ def _captured_log() -> Iterator[io.StringIO]:
         finally:
             CLIENT_LOG.removeHandler(handler)
             CLIENT_LOG.setLevel(level)
-
-
-def _tls(settings: KafkaSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.ssl_ca_file)
-    except OSError as error:
-        raise StreamerError(
-            f"Cannot load ssl_ca_file: {error.strerror}. Give the path of a PEM file."
-        ) from None
-    if settings.ssl_certificate_file:
-        # Given no password at all, OpenSSL would prompt for one.
-        password = secret(settings, "ssl_key_password") or ""
-        try:
-            context.load_cert_chain(settings.ssl_certificate_file, settings.ssl_key_file, password)
-        except OSError as error:
-            raise StreamerError(
-                f"Cannot load the client's certificate and key: {error.strerror}. "
-                "Check ssl_certificate_file and ssl_key_file (both PEM), and ssl_key_password."
-            ) from None
-    return context

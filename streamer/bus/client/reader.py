@@ -67,10 +67,12 @@ class PartitionReader:
             self._put_back = {p: rest for p, rest in self._put_back.items() if p in positions}
             self._held &= positions.keys()
 
-    def hold(self, partition: TopicPartition, held: bool) -> None:
-        """Pause a partition, or resume it."""
-        (self._consumer.pause if held else self._consumer.resume)(partition)
-        (self._held.add if held else self._held.discard)(partition)
+    def hold(self, partitions: set[TopicPartition]) -> None:
+        """Pause these partitions, and resume any others."""
+        if partitions or self._held:
+            self._consumer.pause(*partitions)
+            self._consumer.resume(*self._held - partitions)
+            self._held = partitions
 
     def poll(self, seconds: float, end: float = math.inf) -> Iterator[Piece]:
         """At most one piece of each partition. Those that the caller does not take come next time.

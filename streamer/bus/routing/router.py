@@ -160,7 +160,7 @@ class Router:
     ) -> None:
         if not records:
             return
-        decoded, letters = self.context.decoder.read(records), {}
+        decoded, letters = self.context.decoder.read(self.context.schemas.found, records), {}
         arrived = Queue.of(decoded.batch, records.offsets[decoded.batch.origins], time.time())
         buffer.queue = merge.join([buffer.queue, arrived])
         if not repeated:

@@ -10,6 +10,7 @@ from streamer.bus.client.transaction import Transaction
 from streamer.bus.routing.placement import Placement
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.memory import MemoryBudget
+from streamer.bus.runtime.schemas import SchemaLookup
 from streamer.bus.topics.preparation import Topics
 from streamer.config.settings import RunSettings
 from streamer.formats.decoder import Decoded
@@ -26,6 +27,7 @@ class Context:
     cluster: Cluster
     ends: Ends
     decoder: LiveDecoder
+    schemas: SchemaLookup
     placement: Placement
     memory: MemoryBudget
     # The partition that last paged for a silence, and when it did.

@@ -1,4 +1,4 @@
-"""Input records to events, and to dead letters."""
+"""Turns input records into events, and those that are rejected into dead letters."""
 
 import logging
 import time
@@ -15,13 +15,15 @@ from streamer.events import Batch, Reject
 from streamer.formats.decoder import Decoded, Decoder
 from streamer.formats.records.columns import take
 from streamer.formats.records.hints import advise
+from streamer.formats.registry.schemas import Schemas
 
 log = logging.getLogger(__name__)
 ALARM_RECORDS, ALARM_SHARE, ALARM_SECONDS = 10, 0.9, 60.0
 
 
-def decode(decoder: Decoder, records: RecordColumns) -> Decoded:
-    return decoder.decode(records.values, records.keys, records.times_ms.tolist())
+def decode(decoder: Decoder, schemas: Schemas, records: RecordColumns) -> Decoded:
+    """The service names the schemas itself, so that decoding never waits for the registry."""
+    return decoder.decode(records.values, records.keys, records.times_ms.tolist(), schemas)
 
 
 def keyed_by_series(batch: Batch, record_keys: list[bytes | None]) -> bool:
@@ -88,8 +90,8 @@ class LiveDecoder:
         self._records = self._rejected = 0
         self._quiet_until = 0.0
 
-    def read(self, records: RecordColumns) -> Decoded:
-        decoded = decode(self._decoder, records)
+    def read(self, schemas: Schemas, records: RecordColumns) -> Decoded:
+        decoded = decode(self._decoder, schemas, records)
         self._records += len(records)
         if decoded.rejects:
             assert decoded.batch.origins is not None
@@ -97,15 +99,16 @@ class LiveDecoder:
             self._rejected += len(rejected - set(decoded.batch.origins.tolist()))
         if self._records >= ALARM_RECORDS:
             if decoded.rejects and self._rejected >= ALARM_SHARE * self._records:
-                self._alarm(records, decoded.rejects)
+                self._alarm(schemas, records, decoded.rejects)
             self._records = self._rejected = 0
         return decoded
 
-    def _alarm(self, records: RecordColumns, rejects: list[Reject]) -> None:
+    def _alarm(self, schemas: Schemas, records: RecordColumns, rejects: list[Reject]) -> None:
         if time.monotonic() < self._quiet_until:
             return
         self._quiet_until = time.monotonic() + ALARM_SECONDS
-        hint = advise([records.values[reject.origin] for reject in rejects[:20]], self._settings)
+        payloads = [records.values[reject.origin] for reject in rejects[:20]]
+        hint = advise(payloads, self._settings, schemas)
         log.error(
             "NEARLY EVERY RECORD IS REJECTED: %d of the last %d went to %s. %s %s",
             *(self._rejected, self._records, self._settings.dead_letters, rejects[0].detail),

@@ -172,7 +172,8 @@ class Recovery:
 
         then = {name: getattr(detector.settings, name) for name in fields(DetectorSettings)}
         decoder = Decoder(build(DecoderSettings, then | at.reading))
-        steps = InboxSource() if at.routed else InputSource(partial(decode, decoder), at)
+        read = partial(decode, decoder, checkpointer.schemas)
+        steps = InboxSource() if at.routed else InputSource(read, at)
         for step in replayed(steps, records(), logged):
             for _ in [None] if step is None else take_step(detector, step, quiet=True):
                 self._context.memory.require(detector.memory())
@@ -284,9 +285,10 @@ class Recovery:
                 for records in filter(
                     None, self._records(source, position, min(start + SAMPLE, end))
                 ):
-                    if not keyed_by_series(decode(decoder, records).batch, records.keys):
+                    read = partial(decode, decoder, self._context.schemas.try_for(records))
+                    if not keyed_by_series(read(records).batch, records.keys):
                         return UNKEYED
-                    keys = decode(decoder, records.split(unread)[1]).batch.keys
+                    keys = read(records.split(unread)[1]).batch.keys
                     if any(homes.setdefault(key, source) != source for key in keys):
                         return MOVED
         return None

@@ -1,6 +1,7 @@
 """One partition's detector at work: it takes the steps that its records call for, and publishes."""
 
 import logging
+from functools import partial
 
 from kafka import TopicPartition
 
@@ -47,7 +48,9 @@ class Scorer:
         self.number, self.detector, self.checkpointer = number, detector, checkpointer
         self._context, self._at = context, manifest  # which is kept up to date as it reads
         self._input, self._inbox = context.topics.input(number), context.topics.routed(number)
-        self._input_source = InputSource(context.decoder.read, manifest)
+        self._input_source = InputSource(
+            partial(context.decoder.read, checkpointer.schemas), manifest
+        )
         self._inbox_source = InboxSource()
         self._encode = encoder(context.settings)
         self._ticked = 0.0
@@ -119,6 +122,8 @@ class Scorer:
 
     def _take_input(self, piece: Piece, into: Transaction) -> Piece | None:
         at = self._at
+        if self.checkpointer.keep_schemas(self._context.schemas.found, into):
+            self.demand_checkpoint(into)
         if piece.end.offset < at.input.offset:
             at.history = at.history.until(piece.end.offset)
         for events in self._input_source.steps(piece.records):

@@ -24,6 +24,7 @@ from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.health import Health
 from streamer.bus.runtime.memory import MemoryBudget, NoRoom, return_freed_memory
 from streamer.bus.runtime.recovery import Recovery
+from streamer.bus.runtime.schemas import SchemaLookup
 from streamer.bus.runtime.scorer import Scorer
 from streamer.bus.topics.preparation import prepare
 from streamer.config.settings import RunSettings
@@ -73,8 +74,9 @@ class Worker:
             topics = prepare(cluster, settings)
             ends, placement = Ends(cluster, health.has_failed), Placement(topics, cluster)
             decoder, memory = LiveDecoder(settings), MemoryBudget(settings, metrics)
+            self._schemas = SchemaLookup(settings)
             self.context = Context(
-                settings, topics, metrics, cluster, ends, decoder, placement, memory
+                settings, topics, metrics, cluster, ends, decoder, self._schemas, placement, memory
             )
             committer = Committer(settings, name, topics.batch_bytes, topics.request_bytes)
             self._committer: Committer = opened(committer)
@@ -125,7 +127,7 @@ class Worker:
         self._follow()
         self._restore(started + RESTORE_SECONDS)
         answered = self.context.ends.update(list(self._follow()))
-        self.metrics.ready = answered and not self._missing()
+        self.metrics.ready = answered and not self._missing() and not self._schemas.stalled
         # 1. Read and score.
         interval = self.settings.commit_interval
         self._read(started + interval)
@@ -165,7 +167,9 @@ class Worker:
             for piece in self._reader.poll(deadline - time.monotonic()):
                 started = time.perf_counter()
                 self._topics_read.add(piece.partition.topic)
-                if rest := tasks[piece.partition].take(piece, transaction):
+                if not self._schemas.can_read(piece.records):
+                    self._reader.put_back(piece)
+                elif rest := tasks[piece.partition].take(piece, transaction):
                     self._reader.put_back(rest)
                 seconds += (time.perf_counter() - started) * bool(piece.records)
                 if self._must_pause():
@@ -260,9 +264,10 @@ class Worker:
         """Read the partitions that the tasks want now. Returns the task that wants each."""
         wanted = {task: task.positions for task in self._tasks()}
         self._reader.follow({p: at for each in wanted.values() for p, at in each.items()})
-        if self.router:
-            for partition, buffer in self.router.buffers.items():
-                self._reader.hold(partition, self.router.full(buffer))
+        held = self._schemas.waiting(self._reader.positions)
+        if router := self.router:
+            held |= {p for p, buffer in router.buffers.items() if router.full(buffer)}
+        self._reader.hold(held)
         return {partition: task for task, each in wanted.items() for partition in each}
 
     def _behind(self) -> bool:

@@ -31,6 +31,7 @@ from streamer.bus.state.entries import (
 )
 from streamer.bus.topics.preparation import Topics
 from streamer.detector import Detector, snapshots
+from streamer.formats.registry.schemas import RegisteredSchema, Schemas
 from streamer.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class Checkpointer:
         self._log_keys: list[bytes] = []
         self._marked = False  # True if there is a record under PUBLISHED
         self._can_trim = True
+        self.schemas: dict[int, RegisteredSchema] = {}  # by which the input is read, live or not
 
     def load(self, stored: Stored, require: Callable[[int], None]) -> Checkpoint | None:
         """None if there is no checkpoint. Raises StreamerError if it is damaged or too new.
@@ -72,6 +74,7 @@ class Checkpointer:
         self._log_keys = [key for key in stored if key.startswith((entries.TICK, entries.LIMIT))]
         logged: dict[bytes, Logged] = dict(under(stored, entries.TICK, Tick))
         logged.update(under(stored, entries.LIMIT, MemoryLimit))
+        self.schemas |= {int(n): s for n, s in under(stored, entries.SCHEMA, RegisteredSchema)}
         chunks = {
             key.removeprefix(entries.CHUNK).decode(errors="replace"): value
             for key, value in stored.items()
@@ -91,6 +94,17 @@ class Checkpointer:
         """The detector has taken so many bytes of records, which a replay would read again."""
         self._bytes_read += size
         self.stale |= size > 0
+
+    def keep_schemas(self, found: Schemas, into: Transaction) -> bool:
+        """Store those that are new, and return True if there are any.
+
+        A checkpoint must then join this commit. That way a replay needs no registry, and never has
+        a schema for a record that was first rejected for the lack of it.
+        """
+        new = {n: schema for n, schema in found.items() if self.schemas.get(n) != schema}
+        self.schemas |= new
+        into.add(record(self._store, entries.SCHEMA + b"%d" % n, seal(s)) for n, s in new.items())
+        return bool(new)
 
     def log(self, step: Logged, into: Transaction) -> None:
         prefix = entries.TICK if isinstance(step, Tick) else entries.LIMIT

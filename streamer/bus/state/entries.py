@@ -24,6 +24,7 @@ Entry = TypeVar("Entry")
 # The keys in a detector's partition of the state topic. Those with a slash take a suffix.
 MANIFEST, CHUNK, PUBLISHED = b"manifest", b"chunk/", b"published"
 TICK, LIMIT = b"tick/", b"limit/"  # numbered in one sequence
+SCHEMA = b"schema/"  # and its id in the schema registry
 # The keys in the router's partition of the state topic.
 HANDOVER, RESIDENTS, PROGRESS = b"handover/", b"residents/", b"progress"
 # The keys in the routed topic, which say what the value is.

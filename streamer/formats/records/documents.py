@@ -16,6 +16,7 @@ from streamer.events import Indices
 from streamer.formats.records.columns import absent, flatten, lengths, map_or, take
 from streamer.formats.records.encodings import is_msgpack, read_leniently
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
+from streamer.formats.registry.schemas import schema_id
 
 MAX_EVENTS = 250_000  # the most in one record
 
@@ -186,6 +187,8 @@ class Documents:
             document = read_leniently(payload)
         except ValueError:
             detail = "The record is not a whole map or array, in JSON or msgpack."
+            if schema_id(payload):
+                detail = "The record looks framed for a schema registry. Set schema_registry_url."
             losses.reject(origin, Fault("malformed", detail))
             return []
         structs = []

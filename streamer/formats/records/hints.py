@@ -11,6 +11,9 @@ from streamer.config.input import FormatName
 from streamer.config.settings import DecoderSettings
 from streamer.formats.decoder import Decoder
 from streamer.formats.records.encodings import read_leniently, too_deep
+from streamer.formats.records.poll import Poll
+from streamer.formats.records.rejects import Losses
+from streamer.formats.registry.schemas import Schemas, schema_id
 
 SAMPLE = 10
 CURES = {
@@ -19,19 +22,25 @@ CURES = {
     "bad_timestamp": "Check timestamp and timestamp_unit.",
     "not_a_number": 'If the numbers come as text, name their field: set value = "value".',
     "bad_feature": "Features must be numbers. Send text as labels.",
+    "unknown_schema": "Set schema_registry_url to the registry that their producers use.",
 }
-FOREIGN = {
-    b"\x00": "They look framed for a schema registry (Avro, say), which streamer does not read.",
-    b"\x1f\x8b": "They are gzipped one by one. Let the Kafka producer compress instead.",
-}
+GZIP = b"\x1f\x8b"
 NO_PATHS: dict[str, Any] = dict.fromkeys(("key", "timestamp", "value", "events")) | {"tags": ()}
 
 
-def advise(payloads: Sequence[bytes | None], settings: DecoderSettings) -> str | None:
+def advise(
+    payloads: Sequence[bytes | None], settings: DecoderSettings, schemas: Schemas | None = None
+) -> str | None:
     """A sentence with the likely cure, if there is one. It costs milliseconds, so ask rarely."""
     sample = list(islice(filter(None, payloads), SAMPLE))
     if not sample:
         return None
+    poll, losses = Poll(sample, [None] * len(sample), [0] * len(sample)), Losses()
+    sample = list(Decoder(settings).unframe(poll, losses, schemas).payloads)
+    if 2 * len(losses.rejects) > len(sample):
+        return CURES.get(losses.rejects[0].reason)
+    if schema_id(sample[0]):
+        return "They look framed for a schema registry (Avro, say). Set schema_registry_url."
     reason = _fault(sample, settings)
     if reason:
         for name in get_args(FormatName):
@@ -42,9 +51,8 @@ def advise(payloads: Sequence[bytes | None], settings: DecoderSettings) -> str |
                 return f'They look like {name} records. Try format = "{name}"{drop}.'
     if reason in CURES and not (reason == "not_a_number" and settings.value):
         return CURES[reason]
-    for magic, advice in FOREIGN.items():
-        if sample[0].startswith(magic):
-            return advice
+    if sample[0].startswith(GZIP):
+        return "They are gzipped one by one. Let the Kafka producer compress instead."
     # The trials above gave each record a key, which would hide that its events have none.
     reason = reason or _fault(sample, settings, key=None)
     return _paths(sample[0], settings, reason) if reason in ("no_key", "no_value") else None
@@ -54,8 +62,9 @@ def _fault(
     sample: list[bytes], settings: DecoderSettings, key: bytes | None = b"key"
 ) -> str | None:
     """The commonest reason for a reject, or None unless most of the records are rejected."""
-    rejects = Decoder(settings).decode(sample, [key] * len(sample), [0] * len(sample)).rejects
-    if 2 * len({reject.origin for reject in rejects}) <= len(sample):
+    count = len(sample)
+    rejects = Decoder(settings).decode(sample, [key] * count, [0] * count, schemas={}).rejects
+    if 2 * len({reject.origin for reject in rejects}) <= count:
         return None
     return Counter(reject.reason for reject in rejects).most_common(1)[0][0]
 

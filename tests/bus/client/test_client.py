@@ -217,7 +217,7 @@ def test_a_kept_partition_keeps_its_position_and_pause(site, opened, reader, fir
     for _ in range(2):
         assert sum(len(piece.records) for piece in reader.span(first, Position(0), 10)) == 10
         reader.follow({first: Position(10)})
-        reader.hold(first, True)
+        reader.hold({first})
 
 
 def test_a_member_that_does_not_poll_is_dropped(site, opened):
