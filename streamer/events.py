@@ -16,6 +16,7 @@ from streamer.structured import Record
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Seconds = NDArray[np.uint32]  # whole seconds since the epoch
 Records = NDArray[Any]  # a structured array
 
 # A time is valid between these epoch seconds, which is within the years that RFC 3339 can write.
@@ -50,15 +51,18 @@ class Batch:
     labels: Sequence[dict[str, str] | None] | None = None
     kinds: NDArray[np.int8] | None = None
     origins: Indices | None = None  # the record's place in its poll, or the line of a file
+    written: Seconds | None = None  # when each event's record was written, or 0. Mutes go by it.
 
     def __post_init__(self) -> None:
         # Kernels do not check their indices, so they would read past the end of a short column.
         size = len(self.keys)
         plain = self.features is None and self.labels is None and self.kinds is None
-        if plain and self.origins is None and len(self.times) == len(self.values) == size:
+        plain = plain and self.origins is None and self.written is None
+        if plain and len(self.times) == len(self.values) == size:
             return
-        columns: tuple[Any, ...] = self.times, self.values, self.labels, self.kinds, self.origins
-        names = "times", "values", "labels", "kinds", "origins", "feature names", "feature values"
+        names: tuple[str, ...] = "times", "values", "labels", "kinds", "origins", "written"
+        columns = tuple(getattr(self, name) for name in names)
+        names += "feature names", "feature values"
         for name, column in zip(names, columns + (self.features or ()), strict=False):
             if column is not None and len(column) != size:
                 raise StreamerError(
@@ -84,13 +88,13 @@ class Batch:
             of(self.times),
             of(self.values),
             self.features and Features(*map(of, self.features)),
-            *map(of, (self.labels, self.kinds, self.origins)),
+            *map(of, (self.labels, self.kinds, self.origins, self.written)),
         )
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
         """The events of one or more batches, in order and without their origins."""
-        features = labels = kinds = None
+        features = labels = kinds = written = None
         if carried := [batch.features.values for batch in batches if batch.features]:
             names: list[tuple[str, ...]] = []
             values = np.zeros((sum(map(len, batches)), max(part.shape[1] for part in carried)))
@@ -104,6 +108,11 @@ class Batch:
         if any(batch.kinds is not None for batch in batches):
             parts = [np.zeros(len(b), np.int8) if b.kinds is None else b.kinds for b in batches]
             kinds = np.concatenate(parts)
+        if any(batch.written is not None for batch in batches):
+            stamps = [
+                np.zeros(len(b), np.uint32) if b.written is None else b.written for b in batches
+            ]
+            written = np.concatenate(stamps)
         return Batch(
             list(chain(*(batch.keys for batch in batches))),
             np.concatenate([batch.times for batch in batches]),
@@ -111,6 +120,7 @@ class Batch:
             features,
             labels,
             kinds,
+            written=written,
         )
 
 
@@ -126,6 +136,7 @@ class Resolution(IntEnum):
     NONE = 0
     RECOVERED = 1
     REBASELINED = 2
+    MUTED = 3
 
 
 class Score(Record):
@@ -155,6 +166,7 @@ class Score(Record):
     model: Annotated[int, "i1"]  # An index into MODELS.
     view: Annotated[int, "i1"]  # An index into VIEWS.
     rejected: bool  # The value is outside the domain of the model or of the transform.
+    muted: bool  # It was neither scored nor learned.
 
 
 SCORE = Score.dtype
@@ -191,6 +203,6 @@ class Alert(msgspec.Struct, kw_only=True, gc=False):
     opens: bool = False
     severity: Literal["page", "notice"] | None = None
     page_threshold: float | None = None
-    reason: Literal["recovered", "rebaselined", "retired"] | None = None
+    reason: Literal["recovered", "rebaselined", "retired", "muted"] | None = None
     old_level: float | None = None
     new_level: float | None = None

@@ -27,6 +27,7 @@ COMMANDS = {
     "check": "Try the config, the connection and a few real records.",
     "tail": "Follow the alerts topic.",
     "forward": "Keep Alertmanager in step with the incidents.",
+    "mute": "Keep series from alerting and learning for a time.",
     "forget": "Erase all that is stored of one series.",
     "schema": "Print the JSON Schema of the input or the output.",
 }

@@ -9,10 +9,12 @@ events through four stages:
 3. Judge: `scoring/budget.py` decides which incidents are pages.
 4. Publish: `output/` builds the alerts.
 
-`snapshots/` stores the state, and `changes.py` carries it over to other settings.
+`snapshots/` stores the state, and `changes.py` carries it over to other settings. `mutes.py` says
+which points are kept from the models.
 """
 
 from streamer.detector.detector import Detector
+from streamer.detector.mutes import Mute, Unmute
 from streamer.detector.outcome import Census, Outcome, Scores
 
-__all__ = ["Census", "Detector", "Outcome", "Scores"]
+__all__ = ["Census", "Detector", "Mute", "Outcome", "Scores", "Unmute"]

@@ -10,6 +10,7 @@ import logging
 import numpy as np
 
 from streamer.config.detector import DetectorSettings, SeriesSettings
+from streamer.detector.mutes import Mutes
 from streamer.detector.output import notices
 from streamer.detector.scoring.clock import PERIODS, derive, local_clock
 from streamer.detector.scoring.pool import Pool
@@ -33,7 +34,7 @@ def carry_over(
 ) -> tuple[Table, list[Alert]]:
     """A table for the new settings, and the records that resolve what it could not keep."""
     new = Table(settings, partitions)
-    new.stored = old.stored
+    new.stored, new.mutes = old.stored, Mutes(old.mutes.all)
     live = old.live()
     surplus = live[np.argsort(old.series["heard"][live])][: -settings.max_series]
     ended = notices.retirements(old, surplus)

@@ -15,6 +15,7 @@ from streamer.config.fields import build, fields
 from streamer.detector import changes
 from streamer.detector.arguments import as_batch, as_key, as_single
 from streamer.detector.engine import Engine, Round
+from streamer.detector.mutes import Mute, Mutes, Unmute, amended
 from streamer.detector.outcome import Census, Outcome, Reading, Scores, Window
 from streamer.detector.output import notices
 from streamer.detector.output.publish import outcome_of
@@ -134,15 +135,19 @@ class Detector:
             raise StreamerError(f"The time {time} is not a date in epoch seconds.")
         table, time = self.table, float(time)
         verdicts = np.zeros(table.places.size, Verdict.dtype)
+        hushed = self._hush(time, verdicts["excused"], quiet) if table.mutes.all else Outcome()
         if not review(table.series, table.policies, table.fleet, time, verdicts):
-            return Outcome()
+            return hushed
         silent, closing, retiring = (
             table.oldest_first(np.flatnonzero(verdicts[name]))
             for name in ("silent", "closes", "retires")
         )
         alerts = self._engine.evict(retiring, time) + notices.silences(table, silent, time, paged)
         outcome = Outcome.join(self._publish(self._engine.closings(closing, time), quiet))
-        outcome.alerts, outcome.changed = [] if quiet else alerts + outcome.alerts, True
+        outcome.alerts, outcome.changed = (
+            [] if quiet else hushed.alerts + alerts + outcome.alerts,
+            True,
+        )
         return outcome
 
     def finish(self) -> Outcome:
@@ -198,6 +203,21 @@ class Detector:
         if (slot := self.table.slots.get(as_key(key))) is None:
             return Outcome()
         return Outcome(self._engine.retire(np.array([slot])), changed=True)
+
+    def mute(self, change: Mute | Unmute) -> Outcome:
+        """Add a mute, or end those of a pattern. It also applies to series that come later.
+
+        A muted series raises nothing and learns nothing. What it had open is resolved as `muted`,
+        at its first muted point or at the first tick within the mute.
+        """
+        before = self.mutes
+        self.table.mutes = Mutes(amended(before, change))
+        return Outcome(changed=self.mutes != before)
+
+    @property
+    def mutes(self) -> list[Mute]:
+        """Those that are planned or in force, and those that ended within the last week."""
+        return self.table.mutes.all
 
     def reconfigure(
         self,
@@ -263,6 +283,24 @@ class Detector:
     def _publish(self, rounds: Iterable[Round], quiet: bool) -> Iterator[Outcome]:
         publish = None if quiet else self.settings.publish
         return (outcome_of(self.table, round, publish) for round in rounds)
+
+    def _hush(self, now: float, excused: Floats, quiet: bool) -> Outcome:
+        """The mutes' part of a tick. It sets how long each slot's series is `excused` for."""
+        table, series = self.table, self.table.used
+        if expired := (current := table.mutes.current(now)) != table.mutes.all:
+            table.mutes = Mutes(current)
+        overdue = np.flatnonzero(series["overdue"] & ~series["taught"])
+        excused[overdue] = table.mutes.excused(series, table.keys, overdue, now)
+        muted = table.mutes.in_force(series, table.keys, now)
+        excused[muted] = math.inf
+        ended = Outcome.join(self._publish(self._engine.interruptions(muted, now), quiet))
+        alerts = ended.alerts
+        if len(silent := table.oldest_first(muted[series["silence"]["reported"][muted]])):
+            alerts += notices.returns(table, silent, np.full(len(silent), now), "muted")
+            for name in ("stalled", "quiet", "reported"):
+                series["silence"][name][silent] = False
+            series["dirty"][silent] = True
+        return Outcome([] if quiet else alerts, changed=expired or ended.changed or len(silent) > 0)
 
     def _shed(self) -> list[Alert]:
         """Get under the memory limit."""

@@ -6,6 +6,7 @@ falls between the same two events however the stream was cut into batches.
 """
 
 import logging
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,12 +16,12 @@ from streamer.config.detector import DetectorSettings
 from streamer.detector.output import notices
 from streamer.detector.output.unscored import rejects_of
 from streamer.detector.scoring.budget import judge_points
-from streamer.detector.scoring.pool import NONE_DESCRIBED
+from streamer.detector.scoring.pool import NONE_DESCRIBED, NONE_MUTED
 from streamer.detector.scoring.ticks import close_buckets
 from streamer.detector.series.buckets import HEADROOM
 from streamer.detector.series.intake import Hint, take_events
 from streamer.detector.series.patterns import is_named_as_percentage
-from streamer.detector.series.points import BLOCKS, MOVES, REJECTS, Note, Point
+from streamer.detector.series.points import BLOCKS, MOVES, REJECTS, TICK, Note, Point
 from streamer.detector.table import eviction
 from streamer.detector.table.arrays import raw, runs
 from streamer.detector.table.features import NO_FEATURES, aligned
@@ -93,9 +94,20 @@ class Engine:
             points = np.empty(BUCKET_POINTS, Point.dtype)
             done, count = close_buckets(table.series, table.policies, slots, now, most, points)
             points, slots = points[:count], slots[done:]
-            scores = self._score(points, NO_FEATURES, False)
-            marks = judge_points(table.series, table.fleet, points, scores)
-            yield Round(NO_BATCH, 0, NO_SLOTS, NO_NOTES, 0, points, scores, *marks, [], [])
+            yield self._without_events(points, self._muted(points, NO_BATCH, now))
+
+    def interruptions(self, slots: Indices, now: float) -> Iterator[Round]:
+        """End the open incidents of these series now, as their next muted point would."""
+        table = self.table
+        slots = table.oldest_first(slots[notices.open_incidents(table, slots)[1] != 0])
+        if len(slots):
+            points = np.zeros(len(slots), Point.dtype)
+            points["time"], points["value"] = now, np.nan
+            points["slot"], points["event"] = slots, TICK
+            for name in ("row", "group"):
+                points[name] = table.series[name][slots]
+            table.series["dirty"][slots] = True
+            yield self._without_events(points, np.ones(len(slots), np.bool_))
 
     def single(self, key: str, time: float, value: float) -> Records | None:
         """The stages of a round for one event of a known gauge, in half the time.
@@ -103,7 +115,7 @@ class Engine:
         Returns None, having changed nothing, if the event needs a whole round.
         """
         table, slot = self.table, self.table.slots.get(key)
-        if slot is None or slot in self.watch.slots:
+        if slot is None or slot in self.watch.slots or table.mutes.all:
             return None
         if table.series["counter"][slot] or table.series["newcomer"][slot]:
             return None
@@ -146,7 +158,7 @@ class Engine:
         if noted & MOVES:
             self._settle(batch, slots, notes, points)
         # 2. Score each point with its series' model.
-        scores = self._score(points, features, describe)
+        scores = self._score(points, features, describe, self._muted(points, batch))
         # 3. Judge which incidents are pages.
         marks = judge_points(table.series, table.fleet, points, scores)
         rejects = []
@@ -155,6 +167,20 @@ class Engine:
         if noted & MOVES or len(found.claimed):
             table.release(found.claimed[table.series["seen"][found.claimed] == 0])
         return Round(batch, start, slots, notes, noted, points, scores, *marks, rejects, ended)
+
+    def _without_events(self, points: Records, muted: Mask) -> Round:
+        scores = self._score(points, NO_FEATURES, False, muted)
+        marks = judge_points(self.table.series, self.table.fleet, points, scores)
+        return Round(NO_BATCH, 0, NO_SLOTS, NO_NOTES, 0, points, scores, *marks, [], [])
+
+    def _muted(self, points: Records, batch: Batch, now: float = -math.inf) -> Mask:
+        """Points count as written with their events, or else at the time `now`."""
+        table = self.table
+        if not (table.mutes.all and len(points)):
+            return NONE_MUTED
+        written = np.array([now]) if batch.written is None else batch.written[points["event"]]
+        widths = table.policies["bucket"][points["group"]]
+        return table.mutes.of_points(table.series, table.keys, points, widths, written)
 
     def _settle(self, batch: Batch, slots: Indices, notes: Records, points: Records) -> None:
         """Give rows to the series that were admitted or have grown, and send their points there."""
@@ -169,7 +195,9 @@ class Engine:
         for name in ("row", "group"):
             points[name][stale] = table.series[name][points["slot"][stale]]
 
-    def _score(self, points: Records, features: Floats, describe: bool | Mask) -> Records:
+    def _score(
+        self, points: Records, features: Floats, describe: bool | Mask, muted: Mask
+    ) -> Records:
         """Give each group's points to its pool, and return the scores in the points' order."""
         described = self._described(points, describe)
         main, others = self._split(points)
@@ -180,18 +208,22 @@ class Engine:
             # scoring them. So the largest pool gets every point, with NaN for those of the other
             # groups. It rejects those, and learns nothing from them.
             rows, values = points["row"].copy(), points["value"].copy()
+            own_muted = muted.copy() if len(muted) else muted
             if len(others):
                 rows[others], values[others] = 0, np.nan
+                own_muted[others[: len(muted)]] = False
             given = _features(main, points, features)
-            scores = main.pool.score(rows, points["time"].copy(), values, given, described)
+            scores = main.pool.score(
+                rows, points["time"].copy(), values, given, described, own_muted
+            )
         for members in runs(points["group"][others]) if len(others) else ():
             mine = others[members]
             own = raw(points)[mine].view(Point.dtype)
             group = self.table.groups[own["group"][0]]
             columns = own["row"].copy(), own["time"].copy(), own["value"].copy()
-            asked = described[mine] if len(described) else described
+            masks = (mask[mine] if len(mask) else mask for mask in (described, muted))
             raw(scores)[mine] = raw(
-                group.pool.score(*columns, _features(group, own, features), asked)
+                group.pool.score(*columns, _features(group, own, features), *masks)
             )
         if self.watch.slots:
             self.watch.read(points["value"], scores)
@@ -269,8 +301,10 @@ class Engine:
 
 
 def _features(group: Group, points: Records, features: Floats) -> Floats | None:
-    width = len(group.supplied)
-    return features[points["event"], :width] if width else None
+    if not (width := len(group.supplied)):
+        return None
+    # The points that a tick makes have no features, and the model never sees those.
+    return features[points["event"], :width] if len(features) else np.zeros((len(points), width))
 
 
 def _hints(batch: Batch, found: Found, fits: Records | None) -> Records:

@@ -25,6 +25,7 @@ class Packed(msgspec.Struct, array_like=True, tag=VERSION, gc=False):
     labels: list[dict[str, str] | None]
     feature_names: list[tuple[str, ...]]
     feature_values: bytes  # each event's features in turn, without padding
+    written: bytes = b""  # the released format ends before this
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -43,6 +44,7 @@ def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
             list(batch.labels or ()),
             list(names),
             values[filled(names, values.shape[1])].astype("<f8").tobytes(),
+            b"" if batch.written is None else batch.written.astype("<u4").tobytes(),
         )
     )
 
@@ -66,6 +68,7 @@ def unpack(payloads: Sequence[bytes]) -> Batch:
         labels,
         kinds,
         np.repeat(np.arange(len(parts)), lengths([part.keys for part in parts])),
+        _join([part.written or bytes(4 * len(part.keys)) for part in parts], "<u4"),
     )
 
 
@@ -77,6 +80,7 @@ def _read(payload: bytes) -> Packed:
     count = len(part.keys)
     if (
         {len(part.times), len(part.values)} != {8 * count}
+        or len(part.written) not in (0, 4 * count)
         or {len(part.kinds), len(part.labels), len(part.feature_names)} - {0, count}
         or len(part.feature_values) != 8 * sum(map(len, part.feature_names))
     ):

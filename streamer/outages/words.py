@@ -27,6 +27,8 @@ def sentence(alert: Alert, zone: tzinfo = UTC) -> str:
     if alert.reason == "rebaselined":
         new, old = _apart(alert.new_level, alert.old_level)
         return f"the level is {new}{unit}, and was {old}{unit}"
+    if alert.reason == "muted":
+        return f"muted at {at}"
     if alert.kind == "resolved":
         return "no longer watched" if alert.reason == "retired" else f"back to normal at {at}"
     if alert.expected is None:

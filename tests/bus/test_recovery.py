@@ -14,7 +14,7 @@ from kafka import TopicPartition
 from streamer.bus.client import connection
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import ReadLimits
-from streamer.bus.commands.forget import forget
+from streamer.bus.commands.inboxes import forget
 from streamer.bus.runtime import worker
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.state import entries

@@ -1,5 +1,5 @@
 """What the commands other than `run` read from Kafka and write to it.
 
-Each file stands alone: `follow.py` serves `tail` and `forward`, `sample.py` serves `check`,
-`feed.py` serves `demo`, and `forget.py` the command of that name.
+`follow.py` serves `tail` and `forward`, `sample.py` serves `check`, and `feed.py` serves `demo`.
+Commands change a group's state through `inboxes.py`, and read it through `replicas.py`.
 """

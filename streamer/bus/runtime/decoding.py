@@ -3,9 +3,11 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamer.bus.client.records import KafkaRecord, RecordColumns
 from streamer.bus.client.transaction import Outgoing
@@ -23,7 +25,9 @@ ALARM_RECORDS, ALARM_SHARE, ALARM_SECONDS = 10, 0.9, 60.0
 
 def decode(decoder: Decoder, schemas: Schemas, records: RecordColumns) -> Decoded:
     """The service names the schemas itself, so that decoding never waits for the registry."""
-    return decoder.decode(records.values, records.keys, records.times_ms.tolist(), schemas)
+    decoded = decoder.decode(records.values, records.keys, records.times_ms.tolist(), schemas)
+    written = (records.times_ms // 1000).astype(np.uint32)[decoded.batch.origins]
+    return decoded._replace(batch=replace(decoded.batch, written=written))
 
 
 def keyed_by_series(batch: Batch, record_keys: list[bytes | None]) -> bool:

@@ -7,7 +7,6 @@ its other partitions meanwhile.
 import logging
 import time
 from collections.abc import Generator, Iterator
-from functools import cached_property, partial
 
 import numpy as np
 from kafka import TopicPartition
@@ -18,26 +17,21 @@ from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Transaction
+from streamer.bus.routing.decision import StartCheck
 from streamer.bus.routing.placement import ROUTED
 from streamer.bus.routing.router import Homes, InputBuffer, Router
 from streamer.bus.runtime.context import Context
-from streamer.bus.runtime.decoding import decode, keyed_by_series
 from streamer.bus.runtime.memory import return_freed_memory
-from streamer.bus.runtime.scorer import MOVED, UNKEYED, Scorer
-from streamer.bus.runtime.steps import Events, InboxSource, InputSource, replayed, take_step
+from streamer.bus.runtime.scorer import Scorer
+from streamer.bus.runtime.steps import Events, InboxSource, replay_source, replayed, take_step
 from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpoint, Checkpointer
 from streamer.bus.state.entries import Handover, History, Manifest, RouterProgress, Stored
-from streamer.config.detector import DetectorSettings
-from streamer.config.fields import build, fields
-from streamer.config.settings import DecoderSettings
 from streamer.detector import Detector
 from streamer.errors import StreamerError
-from streamer.formats.decoder import Decoder
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5.0
-SAMPLE = 100  # offsets at each end of each partition
 Offsets = dict[TopicPartition, Committed | None]
 
 
@@ -46,7 +40,7 @@ class Recovery:
         self._context, self._member, self._reader = context, member, reader
         self._topics, self._cluster = context.topics, context.cluster
         self._metrics = context.metrics
-        self._was_routed = False  # True if the group routed before it lost its state
+        self._routing = StartCheck(context, reader)
 
     def scorer(self, number: int) -> Generator[None, None, Scorer]:
         topics, started = self._topics, time.monotonic()
@@ -75,8 +69,9 @@ class Recovery:
     def start(self, scorer: Scorer, into: Transaction) -> None:
         """Bring a restored scorer in line with today's settings and today's input."""
         scorer.adopt_settings(into)
-        if not scorer.routed and (cause := self._cause_to_route()):
-            scorer.start_routing(cause, into)
+        if not scorer.routed:
+            inbox_end = self._cluster.offset(self._topics.routed(scorer.number), STABLE_END)
+            scorer.start(inbox_end, self._routing.cause(), into)
 
     def router(self) -> Generator[None, None, Router | None]:
         """None until every partition has been handed over."""
@@ -122,7 +117,7 @@ class Recovery:
         # An operator may set offsets for the input, but only workers sign them or read the inbox.
         if given and (given.position.topic_id or given_inbox):
             history = self._relearn(source, start, given.position.offset)
-            self._was_routed |= given.note == ROUTED
+            self._routing.was_routed |= given.note == ROUTED
             inbox_start = self._skip_inbox(inbox, inbox_start, given_inbox)
         elif given:
             start = given.position.offset
@@ -145,7 +140,7 @@ class Recovery:
         start = max(first, committed.position.offset if committed else 0)
         end, skipped = max(start, self._cluster.offset(inbox, END)), 0
         for records in self._records(inbox, self._topics.position(inbox, start), end):
-            self._was_routed |= any(key != entries.FORGET for key in records.keys)
+            self._routing.was_routed |= any(key not in entries.COMMANDS for key in records.keys)
             steps = [step for step in InboxSource().steps(records) if isinstance(step, Events)]
             skipped += sum(len(step.decoded.batch) for step in steps if not step.history)
         if skipped:
@@ -156,7 +151,7 @@ class Recovery:
     def _replay(
         self, checkpoint: Checkpoint, checkpointer: Checkpointer, committed: Offsets
     ) -> Iterator[float]:
-        at, detector, logged, _ = checkpoint
+        at, detector, logged, *_ = checkpoint
         source, inbox = committed
         partition, start = (inbox, at.inbox) if at.routed else (source, at.input)
         reached = self._last_position(partition, start, checkpoint, committed[partition])
@@ -170,11 +165,7 @@ class Recovery:
                 checkpointer.urgent |= piece.jumped
                 yield piece.records
 
-        then = {name: getattr(detector.settings, name) for name in fields(DetectorSettings)}
-        decoder = Decoder(build(DecoderSettings, then | at.reading))
-        read = partial(decode, decoder, checkpointer.schemas)
-        steps = InboxSource() if at.routed else InputSource(read, at)
-        for step in replayed(steps, records(), logged):
+        for step in replayed(replay_source(checkpoint), records(), logged):
             for _ in [None] if step is None else take_step(detector, step, quiet=True):
                 self._context.memory.require(detector.memory())
                 yield (1 + self._share(partition, start.offset, end.offset)) / 2
@@ -183,8 +174,8 @@ class Recovery:
         if at.routed:
             at.inbox = end
         else:
-            commands = self._resume(inbox, at.inbox, committed[inbox])
-            checkpointer.urgent |= commands != at.inbox
+            commands = self._resume(inbox, checkpoint.inbox, committed[inbox])
+            checkpointer.urgent |= commands != checkpoint.inbox
             at.input, at.inbox, at.history = end, commands, _history_left(at.history, reached, end)
 
     def _last_position(
@@ -252,47 +243,6 @@ class Recovery:
         start = self._resume(source, reached, committed)
         return InputBuffer(start, _history_left(history, reached, start))
 
-    def _cause_to_route(self) -> str | None:
-        """Why a partition may not be scored where it is, if that can be told beforehand."""
-        settings, topics = self._context.settings, self._topics
-        if topics.found[settings.input_topic].partitions > topics.partitions:
-            if settings.route == "never":
-                raise StreamerError(
-                    f"The topic {settings.input_topic!r} has gained partitions, so its series have "
-                    "moved. Set route to auto, which takes each to the window that it has."
-                )
-            return "The input has gained partitions"
-        if settings.route == "always":
-            return "The setting route is always"
-        if topics.compacted:
-            return "The input is compacted and cannot be replayed"
-        if self._was_routed:
-            return "The group routed before it lost its state"
-        return self._sampled_cause if topics.checks_keys else None
-
-    @cached_property
-    def _sampled_cause(self) -> str | None:
-        """Look at both ends of what is unread, lest keyed partitions run ahead of the others."""
-        topics, decoder = self._topics, Decoder(self._context.settings)
-        inputs = list(map(topics.input, range(topics.partitions)))
-        firsts = self._cluster.offsets(inputs, FIRST)
-        committed = self._cluster.group_offsets(topics.settings.group)
-        homes: dict[str, TopicPartition] = {}
-        for source, end in self._cluster.offsets(inputs, STABLE_END).items():
-            unread = max(firsts[source], committed[source].offset if source in committed else 0)
-            for start in {unread, max(firsts[source], end - SAMPLE)}:
-                position = topics.position(source, start)
-                for records in filter(
-                    None, self._records(source, position, min(start + SAMPLE, end))
-                ):
-                    read = partial(decode, decoder, self._context.schemas.try_for(records))
-                    if not keyed_by_series(read(records).batch, records.keys):
-                        return UNKEYED
-                    keys = read(records.split(unread)[1]).batch.keys
-                    if any(homes.setdefault(key, source) != source for key in keys):
-                        return MOVED
-        return None
-
     def _records(
         self, partition: TopicPartition, start: Position, end: int
     ) -> Iterator[RecordColumns]:
@@ -305,10 +255,7 @@ class Recovery:
         start, end = (self._cluster.offset(partition, bound) for bound in (FIRST, END))
         size = 0
         for records in self._records(partition, self._topics.position(partition, start), end):
-            for key, value in zip(records.keys, records.values, strict=True):
-                size += len(value or b"") - len(stored.pop(key or b"", b""))
-                if value is not None:
-                    stored[key or b""] = value
+            size += entries.compact(stored, records)
             if bounded:  # a new checkpoint's chunks come before the old ones are deleted
                 self._context.memory.require(size // 2)
             yield self._share(partition, start, end) / 2

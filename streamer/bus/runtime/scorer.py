@@ -4,17 +4,17 @@ import logging
 from functools import partial
 
 from kafka import TopicPartition
+from msgspec import structs
 
 from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import Piece
 from streamer.bus.client.transaction import Outgoing, Transaction
+from streamer.bus.routing.decision import cause_in_records
 from streamer.bus.routing.merge import fingerprints
 from streamer.bus.routing.placement import java_hash
 from streamer.bus.runtime.context import TICK_SECONDS, Context
-from streamer.bus.runtime.decoding import keyed_by_series
 from streamer.bus.runtime.steps import (
     Events,
-    Forget,
     InboxSource,
     InputSource,
     StepSource,
@@ -22,7 +22,16 @@ from streamer.bus.runtime.steps import (
 )
 from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpointer
-from streamer.bus.state.entries import Handover, Logged, Manifest, MemoryLimit, Tick, record, seal
+from streamer.bus.state.entries import (
+    Command,
+    Handover,
+    Logged,
+    Manifest,
+    MemoryLimit,
+    Tick,
+    record,
+    seal,
+)
 from streamer.config.fields import fields
 from streamer.config.input import InputSettings
 from streamer.detector import Detector, Outcome
@@ -31,8 +40,6 @@ from streamer.formats.encoder import encoder
 
 log = logging.getLogger(__name__)
 PAGE_SECONDS = 60.0  # for which silences in other partitions belong to the same page
-UNKEYED = "Some records are not keyed by their series"
-MOVED = "Producers have begun to send some series to other partitions"
 RESIDENTS_PER_RECORD = 60_000
 
 
@@ -54,6 +61,8 @@ class Scorer:
         self._inbox_source = InboxSource()
         self._encode = encoder(context.settings)
         self._ticked = 0.0
+        self._waiting_commands = 0  # the inbox's offset up to which it is read before the input
+        self._cause: str | None = None  # for routing, as soon as those commands have been taken
         self._published = False  # in this round
         context.placement.adopt(number, detector.keys())
 
@@ -62,9 +71,18 @@ class Scorer:
         return self._at.routed
 
     @property
+    def reads_input(self) -> bool:
+        return not (self.routed or self._cause) and self._at.inbox.offset >= self._waiting_commands
+
+    @property
     def positions(self) -> dict[TopicPartition, Position]:
         inbox = {self._inbox: self._at.inbox}
-        return inbox if self.routed else inbox | {self._input: self._at.input}
+        return inbox | {self._input: self._at.input} if self.reads_input else inbox
+
+    def start(self, inbox_end: int, cause_to_route: str | None, into: Transaction) -> None:
+        """Commands that have waited for a worker come first, as they apply to the backlog too."""
+        self._waiting_commands, self._cause = inbox_end, cause_to_route
+        self._route_if_due(into)
 
     def take(self, piece: Piece, into: Transaction) -> Piece | None:
         """Score the piece. If the transaction fills up first, return the rest of it."""
@@ -74,6 +92,7 @@ class Scorer:
         if piece.partition == self._inbox:
             rest = self._take_inbox(piece, into)
             self._at.inbox = rest.start if rest else piece.end
+            self._route_if_due(into)
         elif self.routed:
             return None
         else:
@@ -85,7 +104,7 @@ class Scorer:
     def finish(self, into: Transaction) -> None:
         """End the round. The clock moves only up to a time by which the input has all been read."""
         at = self._at
-        if not self.routed and not into.full:
+        if self.reads_input and not into.full:
             now = self._context.ends.read_until(self._input, at.input.offset)
             if now >= self._ticked + TICK_SECONDS:
                 self._tick(at.input.offset, now, into)
@@ -113,7 +132,11 @@ class Scorer:
             self.demand_checkpoint(into)
         self._at.reading = reading
 
-    def start_routing(self, cause: str, into: Transaction) -> None:
+    def _route_if_due(self, into: Transaction) -> None:
+        if self._cause and not self.routed and self._at.inbox.offset >= self._waiting_commands:
+            self._start_routing(self._cause, into)
+
+    def _start_routing(self, cause: str, into: Transaction) -> None:
         """Switch the whole group to routing, for good."""
         log.info("%s, so events now go through %s.", cause, self._inbox.topic)
         topics = self._context.topics
@@ -128,8 +151,9 @@ class Scorer:
             at.history = at.history.until(piece.end.offset)
         for events in self._input_source.steps(piece.records):
             at.input = piece._replace(records=events.records).start
-            if cause := self._cause_to_route(events):
-                self.start_routing(cause, into)
+            batch, keys = events.decoded.batch, events.records.keys
+            if cause := cause_in_records(self._context, self.number, self.detector, batch, keys):
+                self._start_routing(cause, into)
                 return None
             scored = self._score(self._input_source, events, into)
             if not self._is_repeated(scored):
@@ -142,8 +166,8 @@ class Scorer:
 
     def _take_inbox(self, piece: Piece, into: Transaction) -> Piece | None:
         for step in self._inbox_source.steps(piece.records):
-            if isinstance(step, Forget):
-                self._forget(step, into)
+            if isinstance(step, Command):
+                self._obey(step, into)
                 continue
             if not self.routed:
                 self._hand_over(into)
@@ -156,16 +180,6 @@ class Scorer:
             if rest := _rest(piece, done, into):
                 return rest
         return None
-
-    def _cause_to_route(self, events: Events) -> str | None:
-        """Why the series of these events may be in other partitions too, if they may."""
-        context, batch = self._context, events.decoded.batch
-        if not context.topics.checks_keys:
-            return None
-        if not keyed_by_series(batch, events.records.keys):
-            return UNKEYED
-        new_keys = self.detector.unknown(batch.keys)
-        return MOVED if context.placement.has_moved(self.number, new_keys) else None
 
     def _score(self, source: StepSource, events: Events, into: Transaction) -> Events:
         """Returns the events that were scored: all, unless the transaction has filled up."""
@@ -223,13 +237,16 @@ class Scorer:
             self._context.memory.update(self.number, self.detector.memory())
         return outcome
 
-    def _forget(self, step: Forget, into: Transaction) -> None:
-        (outcome,) = take_step(self.detector, step)
+    def _obey(self, command: Command, into: Transaction) -> None:
+        (outcome,) = take_step(self.detector, command)
         self._publish(outcome, into)
-        self.demand_checkpoint(into)
-        if outcome.changed:
-            log.info("Partition %d has forgotten a series, as asked.", self.number)
-            self._context.placement.adopt(self.number, self.detector.keys())
+        if command.kind == entries.FORGET:  # Only a checkpoint erases the series from Kafka.
+            self.demand_checkpoint(into)
+            if outcome.changed:
+                log.info("Partition %d has forgotten a series, as asked.", self.number)
+                self._context.placement.adopt(self.number, self.detector.keys())
+        elif not self.routed:  # A routed detector's replay reads the inbox again anyway.
+            self.checkpointer.log(structs.replace(command, offset=self._at.input.offset), into)
 
     def _publish(self, outcome: Outcome, into: Transaction) -> None:
         topic, count = self._context.settings.alerts_topic, self._context.topics.alert_partitions

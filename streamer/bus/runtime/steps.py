@@ -7,18 +7,23 @@ it reads only its inbox, which is its partition of the routed topic and also bri
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing
-from streamer.bus.runtime.decoding import dead_letters, routed_letters
+from streamer.bus.runtime.decoding import dead_letters, decode, routed_letters
 from streamer.bus.state import entries
-from streamer.bus.state.entries import Logged, Manifest, MemoryLimit, Tick, unseal
+from streamer.bus.state.checkpointer import Checkpoint
+from streamer.bus.state.entries import Command, Logged, Manifest, MemoryLimit, Tick, unseal
 from streamer.bus.topics.preparation import Topics
-from streamer.detector import Detector, Outcome
+from streamer.config.detector import DetectorSettings
+from streamer.config.fields import build, fields
+from streamer.config.settings import DecoderSettings
+from streamer.detector import Detector, Mute, Outcome, Unmute
 from streamer.events import Reject
-from streamer.formats.decoder import Decoded
+from streamer.formats.decoder import Decoded, Decoder
 from streamer.formats.packing import unpack
 
 
@@ -38,15 +43,11 @@ class Events(NamedTuple):
         return int(self.decoded.batch.origins[count - 1]) + 1
 
 
-class Forget(NamedTuple):
-    key: str
-
-
 class Reroute:
     """Another partition has started routing, so this one must leave its input to the router."""
 
 
-Step = Events | Logged | Forget | Reroute
+Step = Events | Logged | Reroute
 
 
 class StepSource(Protocol):
@@ -73,7 +74,7 @@ class InputSource:
 
 
 class InboxSource:
-    """The records that the router and `streamer forget` write. Each one's key says what it is."""
+    """The records that the router and users' commands write. Each one's key says what it is."""
 
     def steps(self, records: RecordColumns) -> Iterator[Step]:
         start = 0
@@ -86,13 +87,24 @@ class InboxSource:
             elif kind == entries.TIME:
                 for offset, value in zip(run.offsets.tolist(), values, strict=True):
                     yield Tick(offset + 1, unseal(value, float, kind), paged=False)
-            elif kind == entries.FORGET:
-                yield from (Forget(unseal(value, str, kind)) for value in values)
+            elif kind in entries.COMMANDS:
+                for offset, value in zip(run.offsets.tolist(), values, strict=True):
+                    yield Command(offset, offset, kind, value)
             else:
                 yield Reroute()
 
     def letters(self, topics: Topics, events: Events, rejects: list[Reject]) -> Iterable[Outgoing]:
         return routed_letters(topics, events.records, events.decoded.batch, rejects)
+
+
+def replay_source(checkpoint: Checkpoint) -> StepSource:
+    """The source that the detector read after this checkpoint, with the settings that it had."""
+    at, settings = checkpoint.manifest, checkpoint.detector.settings
+    if at.routed:
+        return InboxSource()
+    then = {name: getattr(settings, name) for name in fields(DetectorSettings)}
+    decoder = Decoder(build(DecoderSettings, then | at.reading))
+    return InputSource(partial(decode, decoder, checkpoint.schemas), at)
 
 
 def replayed(
@@ -128,5 +140,13 @@ def take_step(detector: Detector, step: Step, *, quiet: bool = False) -> Iterato
             yield detector.tick(time, paged=paged, quiet=quiet)
         case MemoryLimit(_, limit):
             yield detector.limit_memory(limit)
-        case Forget(key):
-            yield detector.forget(key)
+        case Command(_, _, entries.FORGET, value):
+            yield detector.forget(unseal(value, str, entries.FORGET))
+        case Command(_, _, entries.MUTE | entries.UNMUTE):
+            yield detector.mute(change_of_mutes(step))
+
+
+def change_of_mutes(command: Command) -> Mute | Unmute:
+    if command.kind == entries.MUTE:
+        return unseal(command.value, Mute, command.kind)
+    return unseal(command.value, Unmute, command.kind)

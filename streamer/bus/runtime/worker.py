@@ -202,7 +202,7 @@ class Worker:
                 return False
         topics.expect(names, found)
         count = found[source].partitions
-        if count > topics.partitions and not all(s.routed for s in self.scorers.values()):
+        if count > topics.partitions and any(s.reads_input for s in self.scorers.values()):
             raise Grown(source)
         while self.router and (number := len(self.router.buffers)) < count:
             log.info("Partition %d of %s is new, and is routed.", number, source)

@@ -1,9 +1,9 @@
 """Keeps one detector recoverable: checkpoints, and a log of what has happened since the last.
 
 A detector's state follows from its last checkpoint, the records that it has read since, and the
-ticks of the clock and changes of its memory limit among them. The records stay in their topic, so
-only the rest is logged. So is the position after the last alert or dead letter, in case the group's
-offsets expire.
+ticks of the clock, users' commands and changes of its memory limit among them. The records stay in
+their topic, so only the rest is logged. So is the position after the last alert or dead letter, in
+case the group's offsets expire.
 """
 
 import logging
@@ -19,11 +19,10 @@ from streamer.bus.client.positions import Position
 from streamer.bus.client.transaction import Transaction
 from streamer.bus.state import entries
 from streamer.bus.state.entries import (
+    Command,
     Logged,
     Manifest,
-    MemoryLimit,
     Stored,
-    Tick,
     record,
     seal,
     under,
@@ -46,6 +45,44 @@ class Checkpoint(NamedTuple):
     detector: Detector
     logged: list[Logged]
     published: Position | None  # where the last alert or dead letter since then was written
+    schemas: Schemas
+
+    @property
+    def inbox(self) -> Position:
+        """Where the inbox is to be read from, once the logged commands have been replayed."""
+        taken = [step.inbox_offset + 1 for step in self.logged if isinstance(step, Command)]
+        return self.manifest.inbox.at(max([self.manifest.inbox.offset, *taken]))
+
+
+def load_checkpoint(
+    stored: Stored, require: Callable[[int], None] = lambda size: None
+) -> Checkpoint | None:
+    """None if there is no checkpoint. Raises StreamerError if it is damaged or too new.
+
+    `require` is first told how many bytes the detector will take, and may raise.
+    """
+    logged: dict[bytes, Logged] = {}
+    for kind, prefix in entries.LOG_PREFIXES.items():
+        logged.update(under(stored, prefix, kind))
+    chunks = {
+        key.removeprefix(entries.CHUNK).decode(errors="replace"): value
+        for key, value in stored.items()
+        if key.startswith(entries.CHUNK)
+    }
+    if not chunks and entries.MANIFEST not in stored:
+        return None
+    manifest = unseal(stored.get(entries.MANIFEST, b""), Manifest, entries.MANIFEST)
+    published = None
+    if entries.PUBLISHED in stored:
+        published = unseal(stored[entries.PUBLISHED], Position, entries.PUBLISHED)
+    require(manifest.memory)
+    detector = snapshots.load(manifest.head, chunks)
+    steps = [logged[number] for number in sorted(logged)]
+    return Checkpoint(manifest, detector, steps, published, _schemas(stored))
+
+
+def _schemas(stored: Stored) -> Schemas:
+    return {int(n): schema for n, schema in under(stored, entries.SCHEMA, RegisteredSchema)}
 
 
 class Checkpointer:
@@ -65,30 +102,13 @@ class Checkpointer:
         self.schemas: dict[int, RegisteredSchema] = {}  # by which the input is read, live or not
 
     def load(self, stored: Stored, require: Callable[[int], None]) -> Checkpoint | None:
-        """None if there is no checkpoint. Raises StreamerError if it is damaged or too new.
-
-        `require` is first told how many bytes the detector will take, and may raise.
-        """
+        """Like `load_checkpoint`, and notes what the next checkpoint is to replace."""
         self._marked = entries.PUBLISHED in stored
         self._size = sum(map(len, stored.values()))
-        self._log_keys = [key for key in stored if key.startswith((entries.TICK, entries.LIMIT))]
-        logged: dict[bytes, Logged] = dict(under(stored, entries.TICK, Tick))
-        logged.update(under(stored, entries.LIMIT, MemoryLimit))
-        self.schemas |= {int(n): s for n, s in under(stored, entries.SCHEMA, RegisteredSchema)}
-        chunks = {
-            key.removeprefix(entries.CHUNK).decode(errors="replace"): value
-            for key, value in stored.items()
-            if key.startswith(entries.CHUNK)
-        }
-        if not chunks and entries.MANIFEST not in stored:
-            return None
-        manifest = unseal(stored.get(entries.MANIFEST, b""), Manifest, entries.MANIFEST)
-        published = None
-        if self._marked:
-            published = unseal(stored[entries.PUBLISHED], Position, entries.PUBLISHED)
-        require(manifest.memory)
-        detector = snapshots.load(manifest.head, chunks)
-        return Checkpoint(manifest, detector, [logged[n] for n in sorted(logged)], published)
+        prefixes = tuple(entries.LOG_PREFIXES.values())
+        self._log_keys = [key for key in stored if key.startswith(prefixes)]
+        self.schemas |= _schemas(stored)
+        return load_checkpoint(stored, require)
 
     def note_read(self, size: int) -> None:
         """The detector has taken so many bytes of records, which a replay would read again."""
@@ -107,8 +127,7 @@ class Checkpointer:
         return bool(new)
 
     def log(self, step: Logged, into: Transaction) -> None:
-        prefix = entries.TICK if isinstance(step, Tick) else entries.LIMIT
-        self._log_keys.append(prefix + b"%010d" % len(self._log_keys))
+        self._log_keys.append(entries.LOG_PREFIXES[type(step)] + b"%010d" % len(self._log_keys))
         into.add([record(self._store, self._log_keys[-1], seal(step))])
         self.stale = True
 

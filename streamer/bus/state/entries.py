@@ -14,6 +14,7 @@ import msgspec
 from kafka import TopicPartition
 
 from streamer.bus.client.positions import Position
+from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing
 from streamer.bus.state.upgrades import MIGRATIONS
 from streamer.errors import StreamerError
@@ -23,12 +24,13 @@ Entry = TypeVar("Entry")
 
 # The keys in a detector's partition of the state topic. Those with a slash take a suffix.
 MANIFEST, CHUNK, PUBLISHED = b"manifest", b"chunk/", b"published"
-TICK, LIMIT = b"tick/", b"limit/"  # numbered in one sequence
+TICK, LIMIT, COMMAND = b"tick/", b"limit/", b"command/"  # numbered in one sequence
 SCHEMA = b"schema/"  # and its id in the schema registry
 # The keys in the router's partition of the state topic.
 HANDOVER, RESIDENTS, PROGRESS = b"handover/", b"residents/", b"progress"
 # The keys in the routed topic, which say what the value is.
-EVENTS, HISTORY, TIME, FORGET, ROUTE = b"events", b"history", b"time", b"forget", b"route"
+EVENTS, HISTORY, TIME, ROUTE = b"events", b"history", b"time", b"route"
+FORGET, MUTE, UNMUTE = COMMANDS = b"forget", b"mute", b"unmute"
 
 
 class History(msgspec.Struct, frozen=True, array_like=True):
@@ -71,7 +73,20 @@ class MemoryLimit(msgspec.Struct):
     limit: int
 
 
-Logged = Tick | MemoryLimit
+class Command(msgspec.Struct):
+    """A record of the inbox that a user's command wrote, taken before the record at `offset`.
+
+    A detector that reads the input logs it, so that a replay takes it at the same place.
+    """
+
+    offset: int
+    inbox_offset: int
+    kind: bytes  # one of COMMANDS
+    value: bytes
+
+
+Logged = Tick | MemoryLimit | Command
+LOG_PREFIXES: dict[type[Logged], bytes] = {Tick: TICK, MemoryLimit: LIMIT, Command: COMMAND}
 
 
 class Handover(msgspec.Struct):
@@ -117,6 +132,16 @@ def under(stored: Stored, prefix: bytes, kind: type[Entry]) -> Iterator[tuple[by
     """The suffix and the entry of each key with this prefix, in the order of the keys."""
     for key in sorted(key for key in stored if key.startswith(prefix)):
         yield key.removeprefix(prefix), unseal(stored[key], kind, key)
+
+
+def compact(stored: Stored, records: RecordColumns) -> int:
+    """Add these records as compaction would. Returns the bytes by which that changes the size."""
+    growth = 0
+    for key, value in zip(records.keys, records.values, strict=True):
+        growth += len(value or b"") - len(stored.pop(key or b"", b""))
+        if value is not None:
+            stored[key or b""] = value
+    return growth
 
 
 def record(partition: TopicPartition, key: bytes, value: bytes | None) -> Outgoing:

@@ -81,11 +81,7 @@ def prepare(cluster: Cluster, settings: ServiceSettings, *, create: bool = True)
     """
     source = cluster.require(settings.input_topic, "input_topic")
     found = {settings.input_topic: source} | cluster.topics(_plans(settings, 1))
-    partitions = source.partitions
-    if settings.routed_topic in found:
-        partitions = found[settings.routed_topic].partitions
-    elif settings.state_topic in found:
-        partitions = max(1, found[settings.state_topic].partitions - 1)
+    partitions = _detectors(settings, source, found)
     configs = {topic: cluster.topic_configs(topic) for topic in found}
     for topic, plan in _plans(settings, partitions).items():
         if topic not in found:
@@ -125,6 +121,26 @@ def prepare(cluster: Cluster, settings: ServiceSettings, *, create: bool = True)
         batch_bytes=min(BATCH_BYTES, *sizes.values()),
         request_bytes=int(min(request, REQUEST_BYTES)) - HEADROOM,
     )
+
+
+def prepare_inboxes(cluster: Cluster, settings: ServiceSettings) -> TopicInfo:
+    """Describe the routed topic. It is created if need be, so that commands can wait there."""
+    topic = settings.routed_topic
+    found = cluster.topics([topic, settings.state_topic])
+    if topic not in found:
+        source = cluster.require(settings.input_topic, "input_topic")
+        plan = _plans(settings, _detectors(settings, source, found))[topic]
+        _create(cluster, topic, plan, validate_only=False)
+    return found.get(topic) or _await(cluster, topic)
+
+
+def _detectors(settings: ServiceSettings, source: TopicInfo, found: dict[str, TopicInfo]) -> int:
+    """A group keeps the number of detectors that it started with."""
+    if settings.routed_topic in found:
+        return found[settings.routed_topic].partitions
+    if settings.state_topic in found:
+        return max(1, found[settings.state_topic].partitions - 1)
+    return source.partitions
 
 
 def _plans(settings: ServiceSettings, partitions: int) -> dict[str, TopicPlan]:

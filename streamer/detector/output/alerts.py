@@ -16,7 +16,7 @@ EVENT, RESOLVED, INCIDENT, SILENCE, SILENCE_RESOLVED, SILENCE_INCIDENT = range(6
 _MODELS, _VIEWS = np.array([*MODELS, None]), np.array([*VIEWS, None])
 _DIRECTIONS = np.array([None, "up", "down"])
 _SEVERITIES = np.array([None, "notice", "page"])
-_REASONS = np.array([None, "recovered", "rebaselined"])
+_REASONS = np.array([None, "recovered", "rebaselined", "muted"])
 _DESCRIPTION = ("expected", "lower", "upper", "observed", "density")
 
 

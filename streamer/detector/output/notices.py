@@ -43,8 +43,8 @@ def retirements(table: Table, slots: Indices, time: float | None = None) -> list
     return ended
 
 
-def abandoned(table: Table, slots: Indices, time: float | None = None) -> list[Alert]:
-    """Resolve the incidents of series whose model is about to be dropped."""
+def open_incidents(table: Table, slots: Indices) -> tuple[Indices, Indices, Floats]:
+    """Each series' count of points, and the count (or 0) and time at which its incident opened."""
     counts, incidents = np.zeros((2, len(slots)), np.int64)
     opened = np.zeros(len(slots))
     for group, members in table.by_group(slots):
@@ -52,6 +52,12 @@ def abandoned(table: Table, slots: Indices, time: float | None = None) -> list[A
             tracks, rows = group.pool.tracks, table.series["row"][slots[members]]
             counts[members], incidents[members] = tracks["count"][rows], tracks["incident"][rows]
             opened[members] = tracks["incident_time"][rows]
+    return counts, incidents, opened
+
+
+def abandoned(table: Table, slots: Indices, time: float | None = None) -> list[Alert]:
+    """Resolve the incidents of series whose model is about to be dropped."""
+    counts, incidents, opened = open_incidents(table, slots)
     if not (within := incidents != 0).any():
         return []
     slots = slots[within]

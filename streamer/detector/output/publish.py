@@ -6,7 +6,7 @@ from streamer.detector.engine import Round
 from streamer.detector.outcome import Outcome
 from streamer.detector.output import alerts, notices
 from streamer.detector.output.unscored import skips_of
-from streamer.detector.series.points import Note
+from streamer.detector.series.points import TICK, Note
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.features import as_dicts
 from streamer.detector.table.table import Table
@@ -16,13 +16,16 @@ from streamer.events import SCORE, Alert, Indices, Mask, Records
 def outcome_of(table: Table, round: Round, publish: str | None) -> Outcome:
     """`publish` is the setting of that name, or None to build no alerts."""
     points, scores = round.points, round.scores
-    if round.refused:
-        kept = ~scores["rejected"]
+    skipped = skips_of(round.notes, round.noted)
+    if table.mutes.all and (muted := int(np.count_nonzero(scores["muted"]))):
+        skipped["muted"] = muted
+    if round.refused or "muted" in skipped:
+        kept = ~(scores["rejected"] | scores["muted"])
         points, scores = points[kept], raw(scores)[kept].view(SCORE)
     return Outcome(
         alerts=round.ended + _alerts(table, round, publish) if publish else [],
         rejects=round.rejects,
-        skipped=skips_of(round.notes, round.noted),
+        skipped=skipped,
         changed=True,
         keys=table.keys.take(points["slot"]).tolist(),
         times=points["time"].copy(),
@@ -41,7 +44,7 @@ def _alerts(table: Table, round: Round, publish: str) -> list[Alert]:
     if round.notable or publish == "all":
         notable = np.flatnonzero(points["notable"])
         if publish == "all":
-            shown = np.flatnonzero(~scores["rejected"])
+            shown = np.flatnonzero(~(scores["rejected"] | scores["muted"]))
         else:
             news = scores["opens"][notable] | points["promoted"][notable]
             shown = notable[news | scores["flagged"][notable] if publish == "flagged" else news]
@@ -65,7 +68,8 @@ def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
     points, batch = raw(round.points)[chosen].view(round.points.dtype), round.batch
     slots, labels, features = points["slot"], None, None
     # A bucket is not about one event, so it has the labels of its series and no features.
-    own = table.policies["bucket"][points["group"]] == 0
+    counted = table.policies["bucket"][points["group"]] > 0
+    own = ~counted & (points["event"] != TICK)
     events = points["event"][own]
     if batch.labels is not None or len(events) < len(chosen):
         labels = table.labels[slots]
@@ -82,7 +86,7 @@ def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
         raw(round.scores)[chosen].view(SCORE),
         points["page"],
         points["page_threshold"],
-        _quantities(table, points, ~own),
+        _quantities(table, points, counted),
         features,
         labels,
     )

@@ -26,7 +26,7 @@ def judge_points(
         point, score = points[at], scores[at]
         series = table[point.slot]
         point.page = point.promoted = False
-        if not score.rejected:
+        if not (score.rejected or score.muted):
             fleet.load += measure_rate(series.rate, point.time, not math.isnan(score.p_value))
         if score.incident:
             series.paged &= not score.opens

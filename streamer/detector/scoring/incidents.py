@@ -216,3 +216,21 @@ def _close(state: IncidentState, time: float, shift: float) -> None:
         former.until = time + (max(WEEK, 4 * lasted) if shift else lasted)
     state.incident = 0
     state.strain = normal.until = 0.0
+
+
+@kernel
+def interrupt(state: IncidentState, time: float, out: Score) -> None:
+    """Resolve any open incident, because the series is muted or its history ends here.
+
+    The fault may end unseen, so a return to the level from before it is no new incident.
+    """
+    if not state.incident:
+        return
+    out.incident, out.incident_time = state.incident, state.incident_time
+    out.resolves = Resolution.MUTED.value
+    normal, former = state.normal, state.former
+    if not (former.shift and time < former.until):
+        former.level, former.time, former.slope = normal.level, normal.time, normal.slope
+        former.reach, former.shift, former.until = normal.reach, 0.0, time + WEEK
+    state.incident = 0
+    state.strain = normal.until = 0.0

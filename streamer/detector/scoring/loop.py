@@ -23,6 +23,8 @@ class Track(IncidentState):
     """What the loop keeps of a series, whatever its model."""
 
     withheld: float  # How much of the allowance is used up.
+    latest: float  # The value of the latest point, muted or not,
+    latest_time: float  # and its time. That is 0 in state from before these were kept.
     pace: Pace
     extent: Extent
     recent: Annotated[Floats, RECENT]  # A ring of values, less what the model explained of each.
@@ -42,6 +44,7 @@ def score_events(
     values: Floats,
     features: Floats,
     describe: Mask,
+    muted: Mask,
     scores: Rows[Score],
 ) -> None:
     for index in range(len(rows)):
@@ -52,9 +55,16 @@ def score_events(
             prefetch(tracks[coming], TRACK_BYTES)
             model.prefetch(coming)
         _blank(out)
+        if len(muted) > 0 and muted[index]:
+            out.muted, out.count = True, track.count
+            if not math.isnan(value):
+                track.latest, track.latest_time = value, time
+            incidents.interrupt(track, time, out)
+            continue
         if not (in_domain(value, power) and model.accepts(forward(value, power))):
             out.rejected = True
             continue
+        track.latest, track.latest_time = value, time
         steps = keep_pace(track.pace, time, track.count == 0)
         interval = track.pace.interval
         event = Event(forward(value, power), clocks[index], features[index], interval, steps)

@@ -15,7 +15,7 @@ from streamer.models import catalogue
 
 SIDES = {"both": 0, "up": 1, "down": -1}
 GROWTH_BYTES = 1 << 27
-NONE_DESCRIBED = np.zeros(0, np.bool_)
+NONE_DESCRIBED = NONE_MUTED = np.zeros(0, np.bool_)
 
 
 class Pool:
@@ -77,8 +77,11 @@ class Pool:
         values: Floats,
         features: Floats | None = None,
         describe: Mask = NONE_DESCRIBED,
+        muted: Mask = NONE_MUTED,
     ) -> Records:
         """Score and learn events in order. Flagged ones are described, and those asked for.
+
+        A `muted` event is neither scored nor learned, and it ends its row's incident.
 
         Arrays are contiguous and writable, or numba compiles the loop a second time. Times and
         features are finite, with a column for each supplied feature.
@@ -90,7 +93,9 @@ class Pool:
             features = np.column_stack([features, *(derive(name, clocks) for name in self.derived)])
         scores = np.zeros(len(rows), SCORE)
         model, rule, tracks = self._model, self._rule, self.tracks
-        score_events(model, rule, tracks, rows, times, clocks, values, features, describe, scores)
+        score_events(
+            model, rule, tracks, rows, times, clocks, values, features, describe, muted, scores
+        )
         return scores
 
     def thresholds(self, rows: Indices) -> Floats:

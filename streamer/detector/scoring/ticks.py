@@ -18,6 +18,7 @@ RETIRED = 30  # A series is kept for at least this many of its longest gaps.
 class Verdict(Record):
     """What a tick has found of one series, and leaves for the engine to do."""
 
+    excused: float  # The caller sets this: the seconds of its absence that mutes account for.
     silent: bool
     closes: bool  # It has buckets to close.
     retires: bool
@@ -43,6 +44,14 @@ def review(
 @kernel
 def _review(series: Series, policy: Policy, fleet: Fleet, now: float, verdict: Verdict) -> bool:
     silence, clock = series.silence, series.clock
+    lifetime = max(policy.retire_after, RETIRED * clock.longest)
+    if series.taught:
+        # History has series that are long gone, so one that never comes live leaves without a word.
+        first, series.overdue = not series.overdue, True
+        if first:
+            silence.noticed_at = now
+        verdict.retires = now - silence.noticed_at > lifetime
+        return first or verdict.retires
     if not series.overdue:
         series.overdue = notice(silence, clock, policy, now)
         return series.overdue
@@ -50,13 +59,13 @@ def _review(series: Series, policy: Policy, fleet: Fleet, now: float, verdict: V
     # A key that was seen once has only empty buckets, and scoring those would need a model. They
     # wait for its second event.
     counted = policy.bucket > 0 and not series.newcomer
-    if waited > max(policy.retire_after, RETIRED * clock.longest):
+    if waited - verdict.excused > lifetime:
         # However late this tick is, what has been counted is scored first.
         verdict.closes = counted and buckets.has_counts(series.buckets)
         verdict.retires = not verdict.closes
         return True
-    changed = has_stalled(silence, clock, policy, now)
-    if goes_quiet(silence, clock, policy, now):
+    changed = has_stalled(silence, clock, policy, now - verdict.excused)
+    if goes_quiet(silence, clock, policy, now - verdict.excused):
         # Even where silence is not reported, a series that has stopped makes no more tests.
         fleet.load -= series.rate.load
         series.rate.load, changed = 0, True
@@ -64,9 +73,11 @@ def _review(series: Series, policy: Policy, fleet: Fleet, now: float, verdict: V
             verdict.retires = True
             return True
         # Only a `silence` setting makes the pauses of a sporadic series count.
-        excused = series.kind == Kind.SPORADIC.value and policy.one_missed_run
-        if policy.silence and has_interval(clock) and not excused:
-            silence.time, silence.count, silence.page = clock.last, series.seen, 0
+        sporadic = series.kind == Kind.SPORADIC.value and policy.one_missed_run
+        if policy.silence and has_interval(clock) and not sporadic:
+            # A silence that a mute has ended can be reported again, and then needs other ids.
+            silence.count = max(series.seen, silence.count + 1)
+            silence.time, silence.page = clock.last, 0
             silence.reported = verdict.silent = True
     if counted and series.buckets.holding:
         verdict.closes = waited > policy.bucket

@@ -14,7 +14,7 @@ from streamer.detector.series.counters import (
     is_slip,
     note_sample,
 )
-from streamer.detector.series.interval import advance, start_clock, was_ahead
+from streamer.detector.series.interval import advance, reach, start_clock, was_ahead
 from streamer.detector.series.points import Note, Point, emit
 from streamer.detector.series.policy import Policy
 from streamer.detector.series.record import AHEAD, HOT_BYTES, Fleet, Series, address
@@ -85,9 +85,11 @@ def take_events(
         if not note or note >= Note.ADMITTED.value:
             if series.guessed and hint.kind:
                 series.kind, series.guessed = kind, False
-            start = at
+            start, last = at, series.clock.last
             note |= _hear(series, fleet, time)
             at, skipped = _measure(series, policy, time, value, points, at)
+            if series.counter and at > start:
+                points[start].since = last
             address(points, start, at, index, slots[index], series)
             note |= skipped
         if series.moved:
@@ -205,6 +207,11 @@ def _measure(
     starts = series.seen == 1 or was_ahead(clock, policy, time)
     if starts:
         start_clock(clock, time)
+    if series.taught:
+        # Nothing is known of the time between the end of its history and this event.
+        series.taught = False
+        if policy.bucket or not 0 < time - clock.last <= reach(clock, policy):
+            starts, clock.last, clock.trust = True, time, 0
     if policy.bucket:
         if starts:
             start_counting(series.buckets, policy, time)

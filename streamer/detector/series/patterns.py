@@ -5,7 +5,7 @@ Only `*` and `?` are special in a pattern, since keys hold brackets and quotes.
 
 import fnmatch
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from streamer.events import Kind
@@ -42,6 +42,12 @@ class Patterns:
 def shared_patterns(choices: tuple[tuple[str, ...], ...]) -> Patterns:
     """One for all the detectors of a process, so that their caches do not add up."""
     return Patterns(choices)
+
+
+def matcher(pattern: str) -> Callable[[str], bool]:
+    """Tests keys against one pattern. It keeps no cache, so it is for keys that come once."""
+    first = Patterns([[pattern]])._first
+    return lambda key: first(key) is not None
 
 
 def named_kind(key: str) -> int:

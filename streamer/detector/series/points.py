@@ -13,6 +13,7 @@ class Point(Record):
     """An event's value, a counter's rate or a bucket's count."""
 
     time: float
+    since: float  # For a rate: the time of the sample before. Otherwise it equals `time`.
     value: float
     page_threshold: float  # The budget sets this for a point within an incident.
     row: int
@@ -66,5 +67,5 @@ BLOCKS = 2 * Note.OTHER_FEATURES - Note.NEEDS_SLOT
 @kernel
 def emit(points: Rows[Point], at: int, time: float, value: float) -> int:
     """Add a point at this place, and return the next place."""
-    points[at].time, points[at].value = time, value
+    points[at].time, points[at].since, points[at].value = time, time, value
     return at + 1

@@ -32,6 +32,7 @@ class Series(Record):
     kind: Annotated[int, "i1"]  # Its `Kind`, by the settings, the format or else its name.
     overdue: bool  # A tick has passed since its next event was due.
     paged: bool  # Its open incident is a page.
+    taught: bool  # It came from history, and has had no event since.
     rate: Rate
     clock: Clock
     cumulative: Cumulative

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta
 
+from streamer.detector.mutes import Mute
 from streamer.detector.snapshots.layouts import Layout
 
 Small = Annotated[int, Meta(ge=0, lt=1 << 15)]
@@ -43,6 +44,7 @@ class Head(msgspec.Struct):
     groups: list[GroupEntry]
     generation: Count
     blocks: list[BlockEntry]
+    mutes: list[Mute] = []
 
 
 class Block(msgspec.Struct, array_like=True):

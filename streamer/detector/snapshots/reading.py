@@ -10,6 +10,7 @@ from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build
 from streamer.config.model import MAX_FEATURES
 from streamer.detector.detector import Detector
+from streamer.detector.mutes import Mutes
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.snapshots import migration
 from streamer.detector.snapshots.contents import Block, BlockEntry, GroupEntry, Head
@@ -46,6 +47,7 @@ def _assemble(head: Head, version: int, chunks: Mapping[str, bytes]) -> Detector
     table, from_settings = detector.table, detector.table.fleet[["room", "budget"]].copy()
     copy_fields(table.fleet, slice(None), np.frombuffer(head.fleet, head.fleet_layout.dtype()))
     table.fleet[["room", "budget"]] = from_settings
+    table.mutes = Mutes(head.mutes)
     table.stored = Stored(head.generation, chunks=set(chunks))
     blocks: dict[int, list[BlockEntry]] = {entry.number: [] for entry in head.groups}
     for block in head.blocks:

@@ -62,6 +62,7 @@ def write(detector: Detector, before: Stored) -> tuple[Snapshot, Stored]:
         groups=groups,
         generation=generation,
         blocks=blocks,
+        mutes=table.mutes.all,
     )
     names = {name for block in blocks for name in block.chunks()}
     after = Stored(generation, {block[:2]: block for block in blocks}, names)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.model import ModelSettings
-from streamer.detector.scoring.pool import NONE_DESCRIBED, Pool
+from streamer.detector.scoring.pool import NONE_DESCRIBED, NONE_MUTED, Pool
 from streamer.detector.table.arrays import raw, with_room
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 
@@ -49,10 +49,12 @@ class Nursery:
         values: Floats,
         features: Floats | None = None,
         describe: Mask = NONE_DESCRIBED,
+        muted: Mask = NONE_MUTED,
     ) -> Records:
         """Keep each row's first point, and return the score that a new model gives it."""
         firsts = self._firsts
-        firsts["held"][rows], firsts["time"][rows], firsts["value"][rows] = True, times, values
+        firsts["held"][rows] = ~muted if len(muted) else True
+        firsts["time"][rows], firsts["value"][rows] = times, values
         if features is not None:
             firsts["features"][rows] = features
         # Many keys at once get a larger pool, which is not kept.
@@ -67,7 +69,13 @@ class Nursery:
             part = slice(start, start + len(borrowed))
             given = None if features is None else features[part]
             raw(scores)[part] = raw(
-                scratch.score(borrowed[: len(rows) - start], times[part], values[part], given)
+                scratch.score(
+                    borrowed[: len(rows) - start],
+                    times[part],
+                    values[part],
+                    given,
+                    muted=muted[part],
+                )
             )
         return scores
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from streamer.config.detector import DetectorSettings
 from streamer.config.model import MAX_FEATURES
+from streamer.detector.mutes import Mutes
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.series.patterns import (
     is_named_as_percentage,
@@ -72,6 +73,7 @@ class Table:
         self.fleet = np.zeros(1, Fleet.dtype)
         self.fleet["room"], self.fleet["memory_limit"] = settings.max_series, NO_LIMIT
         self.fleet["budget"] = settings.false_pages_per_day / partitions
+        self.mutes = Mutes()
         self.stored = Stored()
 
     @property

@@ -1,0 +1,147 @@
+"""Copies of a group's detectors as they are now, made without joining the group or writing to it.
+
+A copy is restored as a worker would restore it, from the checkpoint and a replay. It also takes
+the commands that still wait for a worker.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple, Self, TypeVar
+
+from kafka import TopicPartition
+
+from streamer.bus.client.cluster import FIRST, STABLE_END, Cluster, label
+from streamer.bus.client.positions import Position
+from streamer.bus.client.reader import PartitionReader
+from streamer.bus.client.records import RecordColumns
+from streamer.bus.runtime.steps import (
+    InboxSource,
+    Step,
+    change_of_mutes,
+    replay_source,
+    replayed,
+    take_step,
+)
+from streamer.bus.runtime.worker import RESTORE, read_limits
+from streamer.bus.state import entries
+from streamer.bus.state.checkpointer import Checkpoint, load_checkpoint
+from streamer.bus.state.entries import Command, Stored
+from streamer.config.settings import RunSettings
+from streamer.detector import Detector, Mute
+from streamer.errors import StreamerError
+from streamer.metrics import Metrics
+
+Result = TypeVar("Result")
+ATTEMPTS = 5
+
+
+class Overtaken(StreamerError):
+    """A worker has written a newer checkpoint, and Kafka has deleted what the older one needed."""
+
+
+class Replica(NamedTuple):
+    detector: Detector
+    input_topic: str | None  # None until a worker has had the partition
+    routed: bool
+
+
+class Replicas:
+    def __init__(self, cluster: Cluster, settings: RunSettings) -> None:
+        self._cluster, self._settings = cluster, settings
+        self._found = cluster.topics([settings.routed_topic, settings.state_topic])
+        if settings.routed_topic not in self._found:
+            raise StreamerError(f"The group {settings.group!r} has stored nothing. Correct group.")
+        self.partitions = self._found[settings.routed_topic].partitions
+        limits = read_limits(settings)
+        self._reader = PartitionReader(settings, cluster, Metrics(), limits, **RESTORE)
+
+    def restore(self, number: int) -> Replica:
+        return _retried(lambda: self._restore(number))
+
+    def mutes(self) -> list[Mute]:
+        """Every detector has them all, so this reads the first, and replays none of its events."""
+        return _retried(self._mutes)
+
+    def stored(self, number: int) -> Stored:
+        """A partition of the state topic. The router's has the number `partitions`."""
+        stored: Stored = {}
+        if self._settings.state_topic in self._found:
+            store = TopicPartition(self._settings.state_topic, number)
+            for records in self.records(store):
+                entries.compact(stored, records)
+        return stored
+
+    def records(
+        self, partition: TopicPartition, start: int = 0, end: int | None = None
+    ) -> Iterator[RecordColumns]:
+        """What the partition still has between these offsets, up to any open transaction."""
+        first, stable = (self._cluster.offset(partition, bound) for bound in (FIRST, STABLE_END))
+        end = stable if end is None else min(end, stable)
+        for piece in self._reader.span(partition, Position(max(start, first)), end):
+            if piece.jumped:
+                raise Overtaken(f"{label(partition)} keeps changing as it is read. Try again.")
+            yield piece.records
+
+    def _restore(self, number: int) -> Replica:
+        # The offsets come first, so that the log has every tick and command up to them.
+        committed = self._cluster.group_offsets(self._settings.group)
+        if not (checkpoint := self._checkpoint(number)):
+            detector = Detector(self._settings, partitions=self.partitions)
+            _take(detector, replayed(InboxSource(), self._inbox(number, None), []))
+            return Replica(detector, None, routed=False)
+        at, detector, logged, *_ = checkpoint
+        inbox = self._inbox(number, checkpoint.inbox)
+        if not at.routed:
+            source = TopicPartition(at.input_topic, number)
+            ends = [step.offset for step in logged]
+            ends += [committed[source].offset] if source in committed else []
+            found = self._cluster.topics([source.topic]).get(source.topic)
+            same = found and at.input.topic_id in ("", found.id)
+            records = self.records(source, at.input.offset, max(ends, default=0)) if same else ()
+            _take(detector, replayed(replay_source(checkpoint), records, logged))
+        _take(detector, replayed(InboxSource(), inbox, logged if at.routed else []))
+        return Replica(detector, at.input_topic, at.routed)
+
+    def _mutes(self) -> list[Mute]:
+        checkpoint = self._checkpoint(0)
+        detector = checkpoint.detector if checkpoint else Detector()
+        for records in self._inbox(0, checkpoint.manifest.inbox if checkpoint else None):
+            for step in InboxSource().steps(records):
+                if isinstance(step, Command) and step.kind in (entries.MUTE, entries.UNMUTE):
+                    detector.mute(change_of_mutes(step))
+        return detector.mutes
+
+    def _checkpoint(self, number: int) -> Checkpoint | None:
+        try:
+            return load_checkpoint(self.stored(number))
+        except StreamerError as error:
+            # Compaction may have removed chunks as they were read, which looks like damage.
+            store = label(TopicPartition(self._settings.state_topic, number))
+            raise Overtaken(f"Cannot read {store}. {error}") from None
+
+    def _inbox(self, number: int, start: Position | None) -> Iterator[RecordColumns]:
+        inbox = TopicPartition(self._settings.routed_topic, number)
+        if not start or start.topic_id not in ("", self._found[inbox.topic].id):
+            return self.records(inbox)
+        if self._cluster.offset(inbox, FIRST) > start.offset:
+            raise Overtaken(f"{label(inbox)} has lost records that are still needed. Try again.")
+        return self.records(inbox, start.offset)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reader.close()
+
+
+def _take(detector: Detector, steps: Iterable[Step | None]) -> None:
+    for step in steps:
+        for _ in () if step is None else take_step(detector, step, quiet=True):
+            pass
+
+
+def _retried(read: Callable[[], Result]) -> Result:
+    for _ in range(ATTEMPTS - 1):
+        with suppress(Overtaken):
+            return read()
+    return read()

@@ -1,0 +1,137 @@
+"""Spans of time in which some series raise nothing and learn nothing.
+
+A muted series still takes its events, so its clock, its counter and its buckets stay current. Only
+its points are kept from the model. That is why the end of a mute shows no jump and no gap.
+
+A mute goes by the events' own times, so a backlog is muted just as it would have been live.
+"""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from streamer.detector.series.interval import ENOUGH_EVEN
+from streamer.detector.series.patterns import matcher
+from streamer.detector.series.pauses import WEEK
+from streamer.detector.table.arrays import with_room
+from streamer.events import Floats, Indices, Mask, Records
+
+KEPT = WEEK  # A mute that is over is kept for this long, for events that arrive late.
+JITTER = 60.0  # An event that was due up to this many seconds before a mute may be lost to it.
+
+
+class Mute(msgspec.Struct, frozen=True):
+    """Times are epoch seconds. The mute includes its start, and not its end."""
+
+    pattern: str
+    start: float
+    end: float
+    issued: float = 0.0  # When it was asked for.
+
+
+class Unmute(msgspec.Struct, frozen=True):
+    """Ends the mutes that have exactly this pattern, and calls off those that have not begun."""
+
+    pattern: str
+    time: float
+
+
+def amended(mutes: Iterable[Mute], change: Mute | Unmute) -> list[Mute]:
+    if isinstance(change, Mute):
+        return list(dict.fromkeys([*mutes, change]))
+    cut = (
+        msgspec.structs.replace(mute, end=min(mute.end, change.time))
+        if mute.pattern == change.pattern
+        else mute
+        for mute in mutes
+    )
+    return [mute for mute in cut if mute.start < mute.end]
+
+
+class Mutes:
+    """The mutes of one table. Its methods take the table's arrays of series and of keys."""
+
+    def __init__(self, mutes: Iterable[Mute] = ()) -> None:
+        self.all = list(mutes)
+        self._matchers: dict[str, _Matcher] = {}
+
+    def current(self, now: float) -> list[Mute]:
+        """Those that are not yet to be forgotten."""
+        return [mute for mute in self.all if now < max(mute.end, mute.issued) + KEPT]
+
+    def of_points(
+        self, series: Records, keys: Records, points: Records, widths: Floats, written: Records
+    ) -> Mask:
+        """The points that cover any muted time. `widths` are the seconds in their buckets.
+
+        An event that was `written` during a mute is muted even if its own time is earlier. It may
+        sum up a minute and carry the start of that minute, or its producer's clock may be slow.
+        """
+        since, times = points["since"], points["time"]
+        last_moments = np.maximum(times, np.nextafter(times + widths, -math.inf))
+        earliest, latest = since.min(), max(last_moments.max(), written.max())
+        muted = np.zeros(len(points), np.bool_)
+        for mute in self.all:
+            if mute.start <= latest and earliest < mute.end:
+                during = (last_moments >= mute.start) | (written >= mute.start) & (
+                    written < mute.end
+                )
+                within = np.flatnonzero(during & (since < mute.end))
+                muted[within] |= self._matches(mute, series, keys, points["slot"][within])
+        return muted
+
+    def in_force(self, series: Records, keys: Records, now: float) -> Indices:
+        """The slots of the series that are muted at this time on the wall clock."""
+        muted = np.zeros(len(series), np.bool_)
+        for mute in self.all:
+            if mute.start <= now < mute.end:
+                slots = np.flatnonzero(series["seen"])
+                muted[slots] |= self._matches(mute, series, keys, slots)
+        return np.flatnonzero(muted)
+
+    def excused(self, series: Records, keys: Records, slots: Indices, now: float) -> Floats:
+        """The seconds by which mutes put off the silence of each of these overdue series.
+
+        The wait starts again from the last event that was due in a mute. So a host that does not
+        return from maintenance is reported, and so is a daily job that missed a run outside it.
+        """
+        clock, silence = series["clock"][slots], series["silence"][slots]
+        punctual = clock["punctuality"] >= ENOUGH_EVEN
+        interval = np.maximum(np.where(punctual, clock["beat"], clock["interval"]), 1e-3)
+        away = now - silence["noticed_at"] + silence["head_start"]
+        excused = np.zeros(len(slots))
+        # The series stopped at one time by its own clock, and perhaps at another by the wall clock.
+        for stop in (clock["last"], now - away):
+            earliest = stop.min(initial=math.inf)
+            for mute in (mute for mute in self.all if mute.end > earliest):
+                missed = (mute.end - stop) // interval * interval
+                due = stop + missed >= mute.start - np.minimum(interval / 8, JITTER)
+                longer = np.flatnonzero(due & (mute.start <= stop + away) & (missed > excused))
+                longer = longer[self._matches(mute, series, keys, slots[longer])]
+                excused[longer] = missed[longer]
+        return excused
+
+    def _matches(self, mute: Mute, series: Records, keys: Records, slots: Indices) -> Mask:
+        if mute.pattern not in self._matchers:
+            self._matchers[mute.pattern] = _Matcher(mute.pattern)
+        return self._matchers[mute.pattern].matches(series["born"][slots], keys, slots)
+
+
+class _Matcher:
+    """Matches each series against a pattern only once, however many events it has."""
+
+    def __init__(self, pattern: str) -> None:
+        self._matches = matcher(pattern)
+        # For each slot: the `born` of the series that was matched there, negated if it failed.
+        self._results = np.zeros(0, np.int64)
+
+    def matches(self, born: Indices, keys: Records, slots: Indices) -> Mask:
+        if not len(slots):
+            return np.zeros(0, np.bool_)
+        self._results = with_room(self._results, len(keys))
+        if len(new := np.flatnonzero(np.abs(self._results[slots]) != born)):
+            signs = [1 if self._matches(key) else -1 for key in keys[slots[new]]]
+            self._results[slots[new]] = born[new] * signs
+        return self._results[slots] > 0
