@@ -16,8 +16,10 @@ def require(*programs):
     """Skip the test unless these are on the PATH. In CI a skip is a failure."""
     for program in programs:
         if not shutil.which(program):
-            package = PACKAGES.get(program, program)
-            pytest.skip(f"Needs {program}. On Debian or Ubuntu: apt-get install {package}")
+            cure = f"On Debian or Ubuntu: apt-get install {PACKAGES.get(program, program)}"
+            if program == "kustomize":
+                cure = "Get it from conda-forge, or from its makers."
+            pytest.skip(f"Needs {program}. {cure}")
 
 
 def eventually(probe, seconds=90):

@@ -1,10 +1,13 @@
 """TLS and SASL against a real broker, and the one line that each mistake gets."""
 
+import contextlib
 import os
 import re
 import socket
 import subprocess
 import threading
+import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,6 +18,7 @@ from kafka import admin as requests
 
 from streamer.bus.client import connection
 from streamer.bus.client.cluster import Cluster
+from streamer.bus.tokens.aws import sign_token
 from streamer.config.fields import build
 from streamer.config.kafka import KafkaSettings
 from streamer.errors import StreamerError
@@ -29,6 +33,7 @@ TLS = {"security_protocol": "SSL", "ssl_ca_file": "ca.pem"}
 MUTUAL = TLS | {"ssl_certificate_file": "client.pem", "ssl_key_file": "client.key"}
 SASL = {"security_protocol": "SASL_PLAINTEXT", "sasl_username": "reader", "sasl_password": PASSWORD}
 SASL_TLS = SASL | TLS | {"security_protocol": "SASL_SSL"}
+TOKENS = TLS | {"security_protocol": "SASL_SSL"}
 
 
 def write_identity(folder, name, certificate, password=None):
@@ -73,7 +78,11 @@ def broker(tmp_path_factory):
         "ssl.truststore.location": folder / "ca.pem",
         "listener.name.mutual.ssl.client.auth": "required",
         "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN",
-        "listener.name.sasl_tls.sasl.enabled.mechanisms": ",".join(["PLAIN", *SCRAM]),
+        "listener.name.sasl_tls.sasl.enabled.mechanisms": ",".join(
+            ["PLAIN", "OAUTHBEARER", *SCRAM]
+        ),
+        # With this, a session ends when its token expires.
+        "listener.name.sasl_tls.oauthbearer.connections.max.reauth.ms": 3_600_000,
     }
     security = "org.apache.kafka.common.security"
     for listener in ("sasl", "sasl_tls"):
@@ -82,6 +91,10 @@ def broker(tmp_path_factory):
     for mechanism in SCRAM:
         login = f"{security}.scram.ScramLoginModule required;"
         properties[f"listener.name.sasl_tls.{mechanism.lower()}.sasl.jaas.config"] = login
+    properties["listener.name.sasl_tls.oauthbearer.sasl.jaas.config"] = (
+        f"{security}.oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";'
+    )
     broker = Broker(folder, listeners=listeners | {"LOST": "PLAINTEXT"}, properties=properties)
     advertised = {name: broker.address(name) for name in broker.ports}
     advertised["LOST"] = f"127.0.0.1:{free_port()}"
@@ -90,7 +103,9 @@ def broker(tmp_path_factory):
         for mechanism in SCRAM:
             user = requests.UserScramCredentialUpsertion("reader", mechanism, PASSWORD)
             assert admin.alter_user_scram_credentials([user]) == {"reader": None}
-        admin.create_topics(["events", "input", "hidden", "unreadable"], wait_for_metadata=True)
+        admin.create_topics(
+            ["events", "input", "slow", "hidden", "unreadable"], wait_for_metadata=True
+        )
         admin.create_acls([allow("hidden", "User:other"), allow("unreadable", "User:reader")])
         yield broker
 
@@ -309,3 +324,55 @@ def test_a_wrong_password_ends_a_command_with_one_line(over_sasl, monkeypatch):
     )
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and "Check the password" in line and WRONG not in line
+
+
+def test_the_service_signs_in_again_as_its_tokens_expire(at, broker, issuer, command, monkeypatch):
+    issuer.seconds, log = 4, broker.folder / "tokens.log"
+    given = TOKENS | issuer.settings | {"oauth_extensions": "logicalCluster=a,identityPoolId=b"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"STREAMER_{name.upper()}", value)
+    flags = [f"--bootstrap-servers={broker.address('SASL_TLS')}", "--alerts-topic=slow-alerts"]
+    own = ["--input-topic=slow", "--group=slow", "--model=normal", "--metrics-port=0"]
+
+    def sign_ins():
+        """The most that one connection has made. The log names each by its local port."""
+        found = re.findall(r"<-(\d+)].*Authenticated via SASL / OAuth", log.read_text())
+        return max(Counter(found).values(), default=0)
+
+    with running(*STREAMER, "run", *flags, *own, "--client-log", log=log) as service:
+        eventually(lambda: "Partition 0 starts" in log.read_text() and sign_ins() >= 2, 300)
+        expired = max(issuer.issued.copy().values())
+        eventually(lambda: time.time() > expired)
+        producer = connection.producer(at("PLAINTEXT"))
+        for value in [9, 11] * 50 + [99]:
+            producer.send("slow", b'{"value": %d}' % value, b"a")
+        producer.close()
+        eventually(lambda: '"value":99' in command("tail", *flags, "--json", "--no-follow")[1])
+        service.terminate()
+        assert service.wait() == 0
+    assert not any(word in log.read_text() for word in ["hunter", *issuer.issued])
+
+
+def test_a_refused_token_is_not_used_again(at, issuer):
+    settings = at("SASL_TLS", connect_timeout=2, **TOKENS | issuer.settings)
+    issuer.fault = lambda: (200, {"access_token": "revoked", "expires_in": "3600"})
+    assert "refused the token of 'reader'" in str(refusal(settings))
+    issuer.fault = None
+    eventually(lambda: connects(settings))
+
+
+def connects(settings):
+    with contextlib.suppress(connection.Unreachable), connection.admin(settings):
+        return True
+
+
+def test_a_wrong_client_secret_is_named(at, issuer):
+    settings = at("SASL_TLS", **TOKENS | issuer.settings | {"sasl_password": WRONG})
+    assert "refused the client 'reader' (invalid_client)" in str(refusal(settings))
+
+
+def test_an_iam_token_reaches_the_broker(at, aws_variables):
+    """Only Amazon's brokers can accept it."""
+    settings = at("SASL_TLS", connect_timeout=2, sasl_mechanism="AWS_MSK_IAM", **TOKENS)
+    sign_token(settings)  # The first call imports much, which may outlast the timeout.
+    assert "refused the IAM token" in str(refusal(settings))

@@ -1,4 +1,4 @@
-"""Kafka clients with safe defaults. One that cannot connect raises a line that says why."""
+"""Makes Kafka clients with safe defaults. If one cannot connect, the error says why in a line."""
 
 import io
 import logging
@@ -11,15 +11,16 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka import errors as kafka_errors
 
 from streamer.bus.client import internals
+from streamer.bus.client.diagnosis import SignInRefused, diagnose
 from streamer.bus.client.diagnosis import Unreachable as Unreachable
-from streamer.bus.client.diagnosis import diagnose
+from streamer.bus.tokens.cache import token_cache
 from streamer.config.kafka import KafkaSettings
 from streamer.config.secrets import secret
 from streamer.errors import StreamerError
 from streamer.network.tls import tls_context
 
 CLIENT_LOG = logging.getLogger("kafka")
-_CONNECTING = threading.Lock()  # so that each attempt has that log to itself
+_CONNECTING = threading.Lock()  # Only one attempt at a time may read that log.
 
 
 def consumer(settings: KafkaSettings, **overrides: Any) -> Any:
@@ -77,7 +78,11 @@ def _connect(client: Any, settings: KafkaSettings, options: dict[str, Any]) -> A
     }
     if settings.uses_tls:
         common["ssl_context"] = tls_context(settings, "ssl")
-    if settings.uses_sasl:
+    if settings.uses_tokens:
+        tokens = token_cache(settings)
+        tokens.require(settings.connect_timeout)  # The client would hide why it has no token.
+        common |= {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
+    elif settings.uses_sasl:
         common["sasl_mechanism"] = settings.sasl_mechanism
         common["sasl_plain_username"] = settings.sasl_username
         common["sasl_plain_password"] = secret(settings, "sasl_password")
@@ -87,7 +92,10 @@ def _connect(client: Any, settings: KafkaSettings, options: dict[str, Any]) -> A
             return client(kafka_client=network, **common | options)
         except (kafka_errors.KafkaTimeoutError, kafka_errors.IncompatibleBrokerVersion):
             network.close()
-            raise diagnose(lines.getvalue(), settings) from None
+            error = diagnose(lines.getvalue(), settings)
+    if settings.uses_tokens and isinstance(error, SignInRefused):
+        tokens.discard()
+    raise error
 
 
 @contextmanager

@@ -43,6 +43,16 @@ def diagnose(log: str, settings: KafkaSettings) -> StreamerError:
     if "SaslAuthenticationFailed" in log or (hung_up and "ECONNREFUSED" not in log):
         if not settings.uses_sasl:
             return SignInRefused(f"{kafka} wants SASL. Change {protocol}, and give credentials.")
+        if settings.sasl_mechanism == "AWS_MSK_IAM":
+            return SignInRefused(
+                f"{kafka} refused the IAM token. Check that this is the cluster's port for IAM, "
+                "and that the role may kafka-cluster:Connect."
+            )
+        if settings.uses_tokens:
+            return SignInRefused(
+                f"{kafka} refused the token of {settings.sasl_username!r}. Check oauth_scope, "
+                "oauth_extensions, and that the broker trusts the token's issuer and audience."
+            )
         return SignInRefused(
             f"{kafka} refused to sign in {settings.sasl_username!r} by {settings.sasl_mechanism}. "
             "Check the password, sasl_username and sasl_mechanism."
