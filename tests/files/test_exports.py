@@ -46,6 +46,10 @@ def test_numbered_users_who_share_their_times_still_name_series(load):
         ("Time (UTC+5:30)", 5.5),
         ("time_utc", 0),
         ("Time (Europe/Paris)", 1),
+        ("Time (+02:00)", 2),
+        ("Time UTC\u221204:00", -4),
+        ("Time (Etc/GMT+4)", -4),
+        ("Time (EST)", 9),
         ("Date/Time", 9),
     ],
 )
@@ -53,6 +57,11 @@ def test_a_zone_in_the_header_comes_before_the_setting(load, heading, hours):
     content = f'"Plot Title: 1"\n"#",{heading},"Temp, °F"\n1,01/13/26 12:00:00 AM,41.5\n'
     found = load(content, timezone="Asia/Tokyo")
     assert found.events == [("cpu", T + 12 * 86400 - hours * 3600, 41.5)]
+
+
+@pytest.mark.parametrize(("heading", "hours"), [("Time (EDT)", -4), ("time_CET", 1), ("LAST", 0)])
+def test_an_abbreviated_zone_counts_unless_a_zone_is_set(load, heading, hours):
+    assert load(f"{heading},value\n2026-01-01 00:00,1\n").times == [T - hours * 3600]
 
 
 def autumn(zone, minutes):
@@ -98,6 +107,27 @@ def test_a_column_that_is_mostly_gaps_is_still_one_of_numbers(load, gap):
     found = load("sep=,\n" + table('"Time","Requests"', rows))
     assert found.events == [("cpu", T + n, n / 2) for n in range(3, 40, 4)]
     assert [reason for _, reason in found.rejects] == ["not_a_number"] * 30
+
+
+def test_a_few_numbers_among_several_kinds_of_gap_are_found(load):
+    rows = [(T + n, ["offline", "timeout"][n % 2] if n < 990 else n) for n in range(1000)]
+    assert load(table("Time,Requests", rows)).values == list(range(990, 1000))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_parts_of_an_answer_are_read_as_the_whole_is(load, indent):
+    series = {"metric": {"__name__": "up"}, "values": [[T, "1"], [T + 1, "2"]]}
+    points = [{"Timestamp": iso(T + n), "Sum": n + 1, "Unit": "Count"} for n in (1, 0)]
+    results = [{"Id": "up", "Timestamps": [iso(T + 1), iso(T)], "Values": [2, 1]}]
+    for part in (series, [series], {"resultType": "matrix", "result": [series]}, points, results):
+        assert load(json.dumps(part, indent=indent), "up.json").events == [
+            ("up", T, 1),
+            ("up", T + 1, 2),
+        ]
+    scalar = {"status": "success", "data": {"resultType": "scalar", "result": [T, "1"]}}
+    assert load(json.dumps(scalar, indent=indent)).events == [("cpu", T, 1)]
+    with pytest.raises(StreamerError, match="Prometheus refused the query: 'no such'"):
+        load(json.dumps({"status": "error", "errorType": "bad_data", "error": "no such"}))
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -158,6 +188,9 @@ def test_a_loggers_running_number_is_not_scored(load):
     header = '"TOA5","Site","CR1000"\n"TIMESTAMP","RECORD","BattV"\n"TS","RN","Volts"\n"","","Smp"'
     found = load(table(header, [(iso(T + n), 95 + n, 12.5) for n in range(30)]))
     assert found.events == [("cpu", T + n, 12.5) for n in range(30)]
+    for name in ("RECORD", "RecordID", "Sr. No", "Reading #"):
+        restarting = table(f"time,{name},volts", [(T + n, n % 300, 12.5) for n in range(500)])
+        assert set(load(restarting).keys) == {"cpu"}
     varying = table("time,record,other", [(T + n, n % 3, 1) for n in range(30)])
     assert set(load(varying).keys) == {"record", "other"}
 

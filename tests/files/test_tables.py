@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -151,10 +152,29 @@ def test_keys(load, header, row, flags, keys):
     assert load(f"timestamp,{header}\n{T},{row}\n", **flags).keys == keys
 
 
-@pytest.mark.parametrize("name", ["shop", "status"])
-def test_numbers_that_tell_rows_of_one_time_apart_name_series(load, name):
+@pytest.mark.parametrize("name", ["shop_id", "sensor", "status"])
+@pytest.mark.parametrize("value", ["value", "sales"])
+def test_numbers_name_series_under_a_conventional_name(load, name, value):
     rows = "".join(f"{T + n // 2},{n % 2},{n}\n" for n in range(8))
-    assert load(f"timestamp,{name},value\n" + rows).keys == ["0", "1"] * 4
+    assert load(f"timestamp,{name},{value}\n" + rows).keys == ["0", "1"] * 4
+
+
+@pytest.mark.parametrize("value", ["value", "sales"])
+def test_other_numbers_name_series_only_if_a_flag_says_so(load, value):
+    content = f"timestamp,shop,{value}\n" + "".join(f"{T + n // 2},{n % 2},{n}\n" for n in range(8))
+    with pytest.raises(StreamerError, match=r"--key 'shop'.*--key none"):
+        load(content)
+    assert load(content, key="shop").keys == ["0", "1"] * 4
+
+
+@pytest.mark.parametrize("flags", [{}, {"value": "system"}])
+@pytest.mark.parametrize("header", ["user,system", "threads,system", "system,retries"])
+@pytest.mark.parametrize("per_time", [1, 3, 10])
+def test_whole_measurements_name_no_series_even_where_times_repeat(load, header, per_time, flags):
+    cells = np.random.default_rng(0).integers(0, 30, (200, 2))
+    rows = "".join(f"{T + n // per_time},web,{a},{b}\n" for n, (a, b) in enumerate(cells))
+    keys = {"web"} if flags else {f'{name}{{host="web"}}' for name in header.split(",")}
+    assert set(load(f"timestamp,host,{header}\n" + rows, **flags).keys) == keys
 
 
 def test_measurements_and_parts_of_the_date_name_no_series(load):
@@ -204,7 +224,7 @@ def test_features_are_the_columns_named(load):
         (CLEAN, {"value": "load"}, "--value names 'load'.*'timestamp', 'host', 'value'"),
         (CLEAN, {"features": "day"}, "--features names 'day'"),
         ("value\n1\n", {"features": "hour"}, "--timestamp"),
-        ("host,state\na,up\n", {}, "No column .* --value"),
+        ("host,state\na,up\n", {}, "No column .* --bucket"),
         ("host,2026-01-01,2026-01-02\na,1,2\n", {}, "Transpose"),
         (f"time,a,a\n{T},1,2\n", {}, "Two columns are named 'a'"),
         (f"time,value,value\n{T},1,2\n", {}, "Two columns are named 'value'"),

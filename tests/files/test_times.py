@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -113,6 +114,49 @@ def test_spreadsheet_days_are_asked_about(load):
         load(content)
     assert load(content, time_format="excel").times == [MOMENT]
     assert load(table("46053"), time_format="epoch").times == [46053]
+
+
+def epochs(kind, numbers):
+    if kind == "table":
+        return table(*numbers)
+    return "\n".join(json.dumps({"timestamp": number, "value": 1}) for number in numbers)
+
+
+@pytest.mark.parametrize("kind", ["table", "events"])
+@pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])
+@pytest.mark.parametrize(
+    ("first", "last"), [(1950, 1960), (1968, 1969), (1971, 1972), (1960, 2020)]
+)
+def test_early_epoch_times_need_no_unit(load, kind, per_second, first, last):
+    start, end = (int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) for year in (first, last))
+    times = list(range(start, end, 14 * 86400))
+    numbers = [time * per_second for time in times]
+    assert load(epochs(kind, numbers)).times == times
+    assert load(epochs(kind, numbers[::-1])).times == times
+
+
+@pytest.mark.parametrize("kind", ["table", "events"])
+def test_epoch_times_that_fit_two_units_are_asked_about(load, kind):
+    content = epochs(kind, [0, 60_000, 120_000, 180_000])
+    with pytest.raises(StreamerError, match=r"60000 .* --timestamp-unit ms, or --timestamp-unit s"):
+        load(content)
+    assert load(content, timestamp_unit="ms").times == [0, 60, 120, 180]
+    assert load(epochs(kind, [0, 60, 120, 180])).times == [0, 60, 120, 180]
+
+
+@pytest.mark.parametrize("kind", ["table", "events"])
+@pytest.mark.parametrize("placeholder", [9999999999, -62135596800])
+def test_placeholders_do_not_change_the_unit(load, kind, placeholder):
+    found = load(epochs(kind, [MOMENT, *[placeholder] * 5, MOMENT + 1]))
+    assert (found.times, len(found.rejects)) == ([MOMENT, MOMENT + 1], 5)
+
+
+def test_times_of_today_may_mix_their_units(load):
+    assert load(table(MOMENT, 1000 * MOMENT, 1e6 * MOMENT)).times == [MOMENT] * 3
+
+
+def test_json_events_may_spell_their_times_as_tables_do(load):
+    assert load(epochs("events", ["31/01/2026 14:05"])).times == [MOMENT]
 
 
 def test_any_other_spelling_is_given_as_a_pattern(load):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,12 +16,16 @@ from streamer.errors import StreamerError
 from streamer.events import Floats, Indices
 from streamer.formats.files.cells import Ambiguous, NumberReader, distinct, floats, quoted, tidy
 from streamer.formats.files.source import Input
-from streamer.formats.records.times import from_epoch, plausible
+from streamer.formats.records.times import common_unit, from_epoch, needs_common_unit, plausible
 
 DAY, EPOCH, ORDERS = 86400, datetime(1970, 1, 1), ("dmy", "mdy", "ymd")
 SPREADSHEET_1970, SPREADSHEET_2100 = 25569, 73051  # Spreadsheets count days from 1900.
 COMPACT = {8: "", 12: "%H%M", 14: "%H%M%S", 15: "T%H%M%S", 16: "T%H%M%S%z"}  # after %Y%m%d
 UTC_OFFSET = r"(?i)(?<![a-z])(?:utc|gmt)(?![a-z])(?: ?[+-]\d\d?(?::?\d\d)?)?"
+ABBREVIATIONS = {  # The hours ahead of UTC. Where zones share letters, the usual one counts.
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "IST": 5.5, "JST": 9, "AEST": 10},
+}
 PARTS = (  # The date may stand on both sides of the clock, as in Mon Jan 15 10:00:00 2024.
     r"(?i)^(?:(?P<day>.*?)(?:[t_]|\b))?"
     r"(?P<clock>[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[ap]\.?m\b\.?)?)"
@@ -37,7 +41,7 @@ class TimeReader:
 
     def __init__(self, source: Input, heading: str) -> None:
         self._source, self._unit, self._dated = source, source.settings.timestamp_unit, False
-        self._zone = _zone_in(heading) or ZoneInfo(source.settings.timezone)
+        self._zone = _zone_of(heading, source.settings.timezone)
         self._order: str | None = source.settings.date_order
         self._format = source.settings.time_format or (None if self._unit == "auto" else "epoch")
 
@@ -51,8 +55,10 @@ class TimeReader:
         if self._format == "excel":
             return self._from_local(np.round((_numbers(cells, lines) - SPREADSHEET_1970) * DAY, 3))
         if self._format == "epoch":
-            times = from_epoch(_numbers(cells, lines), self._unit)
-            if (others := np.isnan(times)).any():
+            epochs = _numbers(cells, lines)
+            if self._unit == "auto" and needs_common_unit(from_epoch(epochs), len(epochs)):
+                self._unit = common_unit(partial(from_epoch, epochs))
+            if (others := np.isnan(times := from_epoch(epochs, self._unit))).any():
                 times[others] = self._spelled(cells.filter(others), lines[others])
             return times
         if self._format not in (None, "usual"):
@@ -165,12 +171,16 @@ def _offset(zone: str) -> float:
     return 0.0 if zone else math.nan
 
 
-def _zone_in(heading: str) -> tzinfo | None:
-    """The zone in a column's name, as in `Date Time, GMT-04:00` or `Time (Europe/Paris)`."""
-    for zone in re.findall(UTC_OFFSET + r"|\b[a-z]+(?:/[a-z_-]+)+", heading):
+def _zone_of(heading: str, setting: str) -> tzinfo:
+    """The zone in a column's name, as in `Date Time, GMT-04:00`, or else that of the setting."""
+    for zone in re.findall(
+        rf"{UTC_OFFSET}|[+-]\d\d:\d\d|\b[a-z]+(?:/[\w+-]+)+", heading.replace("−", "-")
+    ):
         with suppress(ValueError, LookupError, OSError):
             return ZoneInfo(zone) if "/" in zone else timezone(timedelta(seconds=_offset(zone)))
-    return None
+    # People write EST all the year round, so a zone that the user has set knows better.
+    hours = [ABBREVIATIONS[word] for word in re.split(r"[\W_]", heading) if word in ABBREVIATIONS]
+    return timezone(timedelta(hours=hours[0])) if hours and setting == "UTC" else ZoneInfo(setting)
 
 
 def _each(cells: pa.Array, read: Callable[[str], float]) -> Floats:
@@ -196,6 +206,7 @@ def _find_format(sample: list[str], lines: Indices) -> str | None:
     if SPREADSHEET_1970 <= np.nanmin(numbers) <= np.nanmax(numbers) < SPREADSHEET_2100:
         raise StreamerError(
             f"Line {lines[sample.index(texts[0])]} has the time {quoted(texts[0])}, which may "
-            "count a spreadsheet's days, or seconds. Pass --time-format excel, or epoch."
+            "count a spreadsheet's days, or seconds. Pass --time-format excel, "
+            "or --time-format epoch."
         )
     return "epoch"

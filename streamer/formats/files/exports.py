@@ -9,7 +9,7 @@ import numpy as np
 
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
-from streamer.formats.files.cells import TableRows, to_cells
+from streamer.formats.files.cells import TableRows, quoted, to_cells
 from streamer.formats.files.source import Input
 from streamer.formats.records.columns import take
 from streamer.formats.records.dumps import Dump
@@ -18,6 +18,7 @@ from streamer.formats.records.times import to_seconds
 
 Reading = tuple[str, Any, Any]  # the key, the time and the value
 PART = 50_000  # rows
+STATISTICS = {"Average", "Sum", "Minimum", "Maximum", "SampleCount", "ExtendedStatistics"}
 
 
 class PrometheusSeries(msgspec.Struct):
@@ -42,9 +43,10 @@ class Export(msgspec.Struct, rename="pascal"):
     """One answer from either service. The fields of the other are absent."""
 
     data: PrometheusData | None = msgspec.field(default=None, name="data")
+    refusal: str = ""  # Why Prometheus has not run the query.
     label: str = ""  # This and the next are from `get-metric-statistics`.
     datapoints: list[dict[str, Any]] | None = None
-    metric_data_results: list[CloudWatchSeries] | None = None  # from `get-metric-data`
+    metric_data_results: list[CloudWatchSeries] | None = None  # This is from `get-metric-data`.
 
 
 def is_export(dump: Dump, settings: ScoreSettings) -> bool:
@@ -52,21 +54,47 @@ def is_export(dump: Dump, settings: ScoreSettings) -> bool:
     if settings.format != "native" or settings.events or not dump.payloads:
         return False
     try:
-        export = msgspec.json.decode(dump.payloads[0], type=Export)
+        export = _parse(dump.payloads[0])
     except (ValueError, RecursionError):
         return False
+    if export.datapoints and not export.label and (settings.value or settings.key):
+        return False  # These flat objects can also be read as a table, whose columns flags choose.
     return (export.data, export.datapoints, export.metric_data_results) != (None, None, None)
 
 
+def _parse(payload: bytes) -> Export:
+    """A whole answer, or a part of one that a program such as `jq` has cut out."""
+    answer = msgspec.json.decode(payload)
+    items = answer if type(answer) is list else [answer]
+    match items:
+        case [{"status": "error", "errorType": _, "error": error}]:
+            answer = {"data": {"resultType": "", "result": []}, "Refusal": str(error)}
+        case [{"data": {"resultType": "scalar", "result": value}}]:
+            answer = {"data": {"resultType": "", "result": [{"metric": {}, "value": value}]}}
+        case [{"resultType": _, "result": _}]:
+            answer = {"data": answer}
+        case [{"metric": dict(), "values": list()} | {"metric": dict(), "value": list()}, *_]:
+            answer = {"data": {"resultType": "", "result": items}}
+        case [{"Id": _, "Timestamps": _, "Values": _}, *_]:
+            answer = {"MetricDataResults": items}
+        case [{"Timestamp": _, "Unit": _, **others}, *_] if others.keys() <= STATISTICS:
+            answer = {"Datapoints": items}
+    return msgspec.convert(answer, Export)
+
+
 def read_export(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
-    """A file may hold an answer on each line, such as one for each day. Each is sorted apart."""
+    """A file may hold an answer on each line. Only those of one dump are sorted together."""
     done = 0
-    for payload, line in (pair for dump in dumps for pair in zip(*dump, strict=True)):
-        try:
-            export = msgspec.json.decode(payload, type=Export)
-            readings = [*_prometheus(export, source.name), *_cloudwatch(export, source.name)]
-        except (ValueError, RecursionError) as error:
-            raise StreamerError(f"Line {line} is not a query's answer: {error}.") from None
+    for dump in dumps:
+        readings: list[Reading] = []
+        for payload, line in zip(*dump, strict=True):
+            try:
+                export = _parse(payload)
+                readings += [*_prometheus(export, source.name), *_cloudwatch(export, source.name)]
+            except (ValueError, RecursionError) as error:
+                raise StreamerError(f"Line {line} is not a query's answer: {error}.") from None
+            if export.refusal:
+                raise StreamerError(f"Prometheus refused the query: {quoted(export.refusal)}.")
         stamps = [stamp for _, stamp, _ in readings]
         times = to_seconds(stamps, ZoneInfo(source.settings.timezone))
         order = np.argsort(times, kind="stable")
@@ -91,9 +119,12 @@ def _cloudwatch(export: Export, file: str) -> Iterator[Reading]:
     """Each statistic is a series, such as `CPUUtilization_Average`."""
     for point in export.datapoints or ():
         percentiles = point.pop("ExtendedStatistics", None)
-        for statistic, value in (point | msgspec.convert(percentiles or {}, dict)).items():
-            if statistic not in ("Timestamp", "Unit"):
-                yield f"{export.label or file}_{statistic}", point.get("Timestamp"), value
+        time, _ = point.pop("Timestamp", None), point.pop("Unit", None)
+        statistics = point | msgspec.convert(percentiles or {}, dict)
+        for name, value in statistics.items():
+            # Without a label, the series are named as the columns of a table would be.
+            unlabelled = name if len(statistics) > 1 else file
+            yield f"{export.label}_{name}" if export.label else unlabelled, time, value
     results = export.metric_data_results or []
     shared = len({series.label for series in results}) < len(results)
     for series in results:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from streamer.config.detector import DERIVED
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
@@ -21,10 +24,14 @@ NAMES = (
     *("variable", "item_id", "host", "hostname", "server", "instance", "node", "pod", "service"),
     *("sensor", "device", "machine", "station", "user", "person", "symbol", "ticker", "endpoint"),
 )
+CPU = {"system", "sys", "idle", "nice"}  # Beside these, `user` is a share of a processor's time.
 CALENDAR = ("year", "month", "week", "weekday", "day_of_week", "day", "hour", "minute", "t", "step")
 TIMELIKE = re.compile(r"(^|_)(timestamp|date|ts|t|epoch|at|unix)($|_)|^time|(^|_)time$|^1?$")
 IDS, EPOCH_TIME = re.compile(r"(.*_)?id"), re.compile(r"1\d{9}([.,]\d+|(\d{3})*)")
-SERIALS = re.compile(r"(rec(ord)?|seq(uence)?|sample|scan|line|entry|row)?_?(n[or]|num(ber)?)?")
+QUOTABLE = re.compile(r"\w[\w .:/()%°-]{0,59}")
+SERIALS = re.compile(
+    r"(rec(ord(id)?)?|seq(uence)?|sample|scan|line|entry|row|reading|sr?)?_?(n[or]?|rn|num(ber)?)?"
+)
 ASIDES = re.compile(  # Such columns are not scored unless a flag names them.
     r"|index|idx|row|no|unnamed_\d+|index_level_\d+|(note|comment|remark|unit)s?|description"
     rf"|message|status|labels|{'|'.join(TRUTHS)}"
@@ -37,12 +44,12 @@ class Column:
     def __init__(self, place: int, rows: TableRows) -> None:
         self.place, self.rows = place, rows
         self.name, self.folded = rows.names[place], fold(rows.names[place])
-        spread = tidy(rows.columns[place][:: max(1, len(rows.lines) // 50)]).to_pylist()
-        self.sample = sample = [text for text in spread if not MISSING.fullmatch(text)]
+        self.sample = sample = _sample(rows.columns[place])
         words = [text for text in sample if not is_number(text)]
-        # One word may mark the gaps between numbers, such as "offline", and outnumber them.
-        gaps = len(set(words)) == 1 and len(set(sample)) > 3
-        self.numeric = gaps or 2 * len(words) <= len(sample)
+        self.numeric = 2 * len(words) <= len(sample)
+        if not self.numeric:  # A few words, such as "offline", may fill the gaps between numbers.
+            different = _sample(rows.columns[place].unique())
+            self.numeric = sum(map(is_number, different)) > max(2, len(different) / 2)
         self.dated = not self.numeric and 2 * sum(map(is_time, words)) >= len(sample)
         self.wordy, self.whole = not (self.numeric or self.dated), all(map(str.isdigit, sample))
         self.epochs = bool(sample) and all(map(EPOCH_TIME.fullmatch, sample))
@@ -54,6 +61,11 @@ class Column:
     @cached_property
     def variety(self) -> int:
         return len(set(self.texts))
+
+
+def _sample(cells: pa.Array) -> list[str]:
+    spread = tidy(cells[:: max(1, len(cells) // 50)]).to_pylist()
+    return [text for text in spread if not MISSING.fullmatch(text)]
 
 
 class Roles(NamedTuple):
@@ -120,9 +132,17 @@ def find_layout(rows: TableRows, settings: ScoreSettings, truths: Sequence[str])
     if not values and not settings.bucket:
         values = take(c for c in free if c.numeric and not IDS.fullmatch(c.folded))
         if not values and not settings.counting:
+            numbers = [
+                c for c in columns if c.numeric and c.sample and c not in times + keys + tags
+            ]
+            cure = (
+                f"To score one, pass --value {_argument(numbers[:1])}"
+                if numbers
+                else "To count rows, pass --bucket 60"
+            )
             raise StreamerError(
                 f"No column is plainly one of values. The columns are {_listed(columns)}. "
-                "Name one with --value, or pass the --format of a topic dump."
+                f"{cure}. If this is a topic dump, give its --format."
             )
         if len(values) > 1 and all(is_time(column.name) for column in values):
             raise StreamerError("The header holds times. Transpose the table to a time per row.")
@@ -145,7 +165,7 @@ def _find_times(free: list[Column]) -> list[Column]:
     if days and len(days) == len(clocks) == len(dated) / 2:
         choices = [list(pair) for pair in zip(days, clocks, strict=True)]
     if len(choices) > 1:
-        one, other = (repr(",".join(map(_flag_name, each))) for each in choices[:2])
+        one, other = map(_argument, choices[:2])
         raise StreamerError(f"Both {one} and {other} hold times. Choose, as in --timestamp {one}.")
     return choices[0] if choices else []
 
@@ -155,8 +175,8 @@ def _find_series(
 ) -> list[Column]:
     """The column that names the series, and then those that tell series of one name apart.
 
-    Unless the table is `valued`, a column of numbers may be a measurement even if it is called
-    `user`. It is taken, like a `spare` column, only if the text does not tell the rows apart.
+    Numbers name series only under a conventional name. Even then they may be a measurement, unless
+    the table is `valued` by another column. So they are taken last, like the `spare` columns.
     """
     rows = len((free + spare)[0].rows.lines) if free + spare else 0
 
@@ -173,37 +193,48 @@ def _find_series(
         return recurs or (bool(times) and repeats([]) >= 0.99 * (rows - 1))
 
     known = dict.fromkeys(_named(free, NAMES) + [c for c in free if IDS.fullmatch(c.folded)])
-    likely = [c for c in known if c.sample and (c.wordy or c.whole)]
-    chosen = _named(free, KEYS)[:1] or list(filter(names_series, likely))
-    numbered = [c for c in _named(likely, NAMES) if c not in chosen and not _named(free, KEYS)]
-    texts = [c for c in free if numbered and c.wordy and c.variety <= rows / 2]
-    for column in numbered if numbered and repeats([]) > rows / 4 else ():
-        if repeats(chosen + texts) > rows / 20:
-            chosen = [each for each in likely if each in chosen or each is column]
-    # If many rows still share a time, take any other column that tells them apart.
-    others = [c for c in free if c not in chosen and (c.wordy or (valued and c.numeric))]
-    left = repeats(chosen) if others + spare else 0
-    for column in others + spare if (crowded := 4 * left > rows) else ():
-        recurs = 1 < column.variety <= rows / 2 and (column.wordy or column.whole)
-        if recurs and (fewer := repeats([*chosen, column])) < 0.9 * left:
+    shares = [c for c in known if c.folded == "user" and CPU & set(map(fold, c.rows.names))]
+    likely = [c for c in known if c.sample and (c.wordy or (c.whole and c not in shares))]
+    chosen = (keys := _named(free, KEYS)[:1]) or list(filter(names_series, likely))
+    texts = [c for c in free if c.wordy and c not in chosen]
+    others = [c for c in dict.fromkeys(texts + likely + spare + free) if c not in chosen]
+    crowded = 4 * (left := repeats(chosen) if others else 0) > rows
+    # While many rows still share a time, take the columns that tell them apart.
+    for column in others if crowded else ():
+        recurs = (column.wordy or column.whole) and 1 < column.variety <= rows / 2
+        if not recurs or (fewer := repeats([*chosen, column])) >= 0.9 * left:
+            continue
+        # Numbers that name series all come back at every time, as those of a measurement do not.
+        returns = column.variety * (rows - left) <= 1.25 * (rows - fewer)
+        if column.wordy or column in likely + spare:
             chosen, left = [*chosen, column], fewer
-    for column in others if not chosen else ():
-        varied = column.wordy and all(column.texts) and column.variety > 1
-        if varied and (crowded or column.variety <= rows / 2):
+        elif returns and (valued or fewer <= rows / 20):
+            raise may_name_series(column, column.texts[0], column.rows.lines[0], chosen)
+    for column in texts if not chosen else ():
+        if all(column.texts) and column.variety > 1 and (crowded or column.variety <= rows / 2):
             raise may_name_series(column, column.texts[0], column.rows.lines[0])
-    return chosen
+    return [column for column in dict.fromkeys(keys + likely + chosen) if column in chosen]
 
 
-def may_name_series(column: Column, cell: str, line: int) -> StreamerError:
+def may_name_series(
+    column: Column, cell: str, line: int, found: Sequence[Column] = ()
+) -> StreamerError:
+    """`found` has the columns that name the series in either case."""
     return StreamerError(
         f"The column {quoted(column.name)} may name the series: line {line} has {quoted(cell)}. "
-        f"If so, pass --key {_flag_name(column)!r}. If not, pass --key none."
+        f"If so, pass {_key_flags([*found, column])}. If not, pass {_key_flags(found)}."
     )
 
 
+def _key_flags(columns: Sequence[Column]) -> str:
+    tags = f" --tags {_argument(columns[1:])}" if columns[1:] else ""
+    return f"--key {_argument(columns[:1]) if columns else 'none'}{tags}"
+
+
 def _is_serial(sample: list[str]) -> bool:
-    numbers = [text.zfill(20) for text in sample if text.isdigit()]
-    return 2 * len(numbers) > len(sample) and sorted(set(numbers)) in (numbers, numbers[::-1])
+    """Whether the numbers nearly always run one way. A logger's count may start again."""
+    steps = np.diff([float(text) for text in sample if text.isdecimal()])
+    return bool(max(np.sum(steps > 0), np.sum(steps < 0)) >= 0.9 * (len(sample) - 1) and sample)
 
 
 def _named(columns: list[Column], names: Iterable[str]) -> list[Column]:
@@ -220,9 +251,10 @@ def _require(columns: list[Column], name: str, flag: str) -> Column:
     return found[0]
 
 
-def _flag_name(column: Column) -> str:
-    plain = column.rows.names.count(column.name) == 1 and re.fullmatch("[^,]{1,60}", column.name)
-    return column.name if plain else str(column.place + 1)
+def _argument(columns: Sequence[Column]) -> str:
+    """The columns as a flag takes them: by name where a shell passes that on, or else by number."""
+    usable = [c for c in columns if c.rows.names.count(c.name) == 1 and QUOTABLE.fullmatch(c.name)]
+    return repr(",".join(c.name if c in usable else str(c.place + 1) for c in columns))
 
 
 def _listed(columns: list[Column], most: int = 20) -> str:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,15 +16,26 @@ import numpy as np
 
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
-from streamer.events import Reject
+from streamer.events import Floats, Reject
 from streamer.formats.decoder import Decoded, Decoder
-from streamer.formats.files.cells import TableRows, check_size, fold, quoted, tidy, to_cells
+from streamer.formats.files.cells import (
+    TableRows,
+    check_size,
+    distinct,
+    fold,
+    quoted,
+    tidy,
+    to_cells,
+)
+from streamer.formats.files.dates import is_time
 from streamer.formats.files.source import BLOCK, LONGEST_LINE, Input, Lines
-from streamer.formats.records.columns import flatten, lengths
+from streamer.formats.records.columns import flatten, lengths, take
 from streamer.formats.records.dumps import Dump, open_envelopes
 from streamer.formats.records.encodings import read_leniently
 from streamer.formats.records.hints import advise
+from streamer.formats.records.times import common_unit, from_iso, needs_common_unit
 
+LOCAL_TIME = re.compile(rb'[T ]\d\d:\d\d(:[\d.]+)?"')  # The text ends without a zone.
 log = logging.getLogger(__name__)
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -60,18 +73,19 @@ def decode(dumps: Iterable[Dump], source: Input, *, from_topic: bool) -> Iterato
     A dump that is known to come from a topic is read exactly as the service would read it.
     """
     settings, decoder = source.settings, Decoder(source.settings)
-    count, timed, advised = 0, None, False
+    count, timed, advised, has_unit = 0, None, False, settings.timestamp_unit != "auto"
     for payloads, lines in dumps:
         keys, times = [source.name.encode()] * len(payloads), [-1] * len(payloads)
         seconds = range(1000 * count, 1000 * (count := count + len(payloads)), 1000)
         from_topic |= open_envelopes(payloads, keys, times)
         decoded = decoder.decode(payloads, keys, seconds if timed is False else times)
+        if not (has_unit or from_topic) and needs_common_unit(decoded.batch.times, len(payloads)):
+            unit, has_unit = common_unit(partial(_sample_times, payloads, settings)), True
+            decoder = Decoder(replace(settings, timestamp_unit=unit))
+            decoded = decoder.decode(payloads, keys, times)
         if timed is None and len(decoded.batch):
-            # If the times change with the zone, they are written without one.
-            timed, far = True, Decoder(replace(settings, timezone="Pacific/Kiritimati"))
-            record = slice(place := np.asarray(decoded.batch.origins)[0], place + 1)
-            other = far.decode(payloads[record], keys[record], times[record]).batch
-            if decoded.batch.times[0] not in other.times and not from_topic:
+            timed = True
+            if not from_topic and any(map(LOCAL_TIME.search, payloads[:10])):
                 source.local_zone = ZoneInfo(settings.timezone)
         elif timed is None and len((untimed := decoder.decode(payloads, keys, seconds)).batch):
             decoded, timed = untimed, False
@@ -80,29 +94,47 @@ def decode(dumps: Iterable[Dump], source: Input, *, from_topic: bool) -> Iterato
             advised = True
             if advice := advise(payloads, settings):
                 log.warning("%s: most records are rejected. %s", source.shown, advice)
-        # Keys that differ only in their padding are one series, as they are in a table.
-        names = list(set(batch.keys)) if settings.format == "native" and not from_topic else []
-        if (clean := tidy(to_cells(names)).to_pylist()) != names:
-            tidied = dict(zip(names, clean, strict=True))
-            batch = replace(batch, keys=[tidied[key] or key for key in batch.keys])
+        names = (
+            _tidy_keys(batch.keys) if settings.format == "native" and not from_topic else batch.keys
+        )
         rejects = [reject._replace(origin=int(lines[reject.origin])) for reject in rejects]
-        yield Decoded(replace(batch, origins=lines[batch.origins]), rejects, skipped)
+        yield Decoded(replace(batch, keys=names, origins=lines[batch.origins]), rejects, skipped)
+
+
+def _sample_times(payloads: list[bytes], settings: ScoreSettings, unit: str) -> Floats:
+    some, decoder = (
+        payloads[:: 1 + len(payloads) // 1000],
+        Decoder(replace(settings, timestamp_unit=unit)),
+    )
+    return decoder.decode(some, [b"key"] * len(some), [-1] * len(some)).batch.times
+
+
+def _tidy_keys(keys: Sequence[str]) -> Sequence[str]:
+    """Keys that differ only in their padding are one series, as they are in a table."""
+    if (text := "".join(keys)).isascii() and not any(space in text for space in " \t\n\0"):
+        return keys
+    return [
+        name or key for name, key in zip(take(*distinct(to_cells(list(keys)))), keys, strict=True)
+    ]
 
 
 def is_table(dump: Dump, settings: ScoreSettings, truths: Sequence[str]) -> bool:
-    """Whether these are flat objects with fields that the service's decoder would not find."""
+    """Whether these are flat objects with fields, times or numbers that the service cannot read."""
     if settings.format != "native" or settings.events:
         return False
     sample = flatten(map(_objects, dump.payloads[:200]))
     names = set(chain.from_iterable(sample))
     nested = any(type(cell) in (dict, list) for row in sample for cell in row.values())
-    if nested or {"topic", "offset", "payload"} <= names:
+    if nested or not sample or {"topic", "offset", "payload"} <= names:
         return False
     mapped = [settings.key or "key", settings.timestamp or "timestamp", settings.value or "value"]
     wanted = set(re.split(r"\s*,\s*", ",".join(mapped)))
     known = wanted.union(settings.tags, settings.features, ["features", "labels"])
     labelled = not set(map(fold, truths)).isdisjoint(map(fold, names))
-    return labelled or not (names >= wanted or names <= known)
+    stamp, *clock = (str(sample[0].get(name)) for name in mapped[1].split(","))
+    spelled = all(map(is_time, [stamp, *clock])) and (clock or np.isnan(from_iso(stamp, UTC)))
+    spelled = spelled or settings.time_format or type(sample[0].get(mapped[2])) is str
+    return bool(spelled or labelled or not (names >= wanted or names <= known))
 
 
 def read_objects(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:

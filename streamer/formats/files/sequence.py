@@ -17,6 +17,7 @@ from streamer.formats.files.source import Input
 HOUR = 3600
 ENOUGH = 100  # steps that show a file's order
 MOST = 500_000  # events that are held back to find the order, and series that are followed
+PLACES = 2**28 - 1
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +42,8 @@ class Steps:
 
     def _search(self, batch: Batch) -> None:
         series = np.append(self._series, np.fromiter(map(hash, batch.keys), np.int64, len(batch)))
-        order = np.argsort(series, kind="stable")
+        # Sorting the hashes with each one's place in its low bits is far quicker than argsort.
+        order = np.sort(series & ~PLACES | np.arange(len(series))) & PLACES
         series, times = series[order], np.append(self._latest, batch.times)[order]
         last = np.diff(series, append=-1) != 0  # No hash is -1.
         steps = np.where(last, 0, np.diff(times, append=0))
@@ -72,10 +74,13 @@ def in_order(parts: Iterator[Decoded], source: Input) -> Iterator[Decoded]:
         steps.add(part.batch)
         yield part
     if steps.back and order != "as-is":
+        seconds, line = steps.longest
+        cure = "Sort them by time" + (
+            ", or give local times their --timezone." if seconds <= HOUR else "."
+        )
         log.warning(
-            f"{source.shown}: time goes back by {timedelta(seconds=steps.longest[0])} at line "
-            f"{steps.longest[1]} ({steps.back:,} such steps in all). Rows were scored as they "
-            "came, repeats too. Sort them by time, or pass --order reversed for newest first."
+            f"{source.shown}: time goes back by {timedelta(seconds=seconds)} at line {line} (steps "
+            f"back in all: {steps.back:,}). Rows were scored as they came, repeats too. {cure}"
         )
 
 

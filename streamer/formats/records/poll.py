@@ -71,6 +71,9 @@ class Poll:
             if stamps[index] is None:
                 return Fault("bad_timestamp", "Neither the event nor its record has a usable time.")
             detail = f"The timestamp is {shown(stamps[index])}, not a time from 1900 to 2199."
-            return Fault("bad_timestamp", detail)
+            cure = (
+                " If it is one, set timestamp_unit." if type(stamps[index]) in (int, float) else ""
+            )
+            return Fault("bad_timestamp", detail + cure)
 
         sieve.require(plausible(times), fault)

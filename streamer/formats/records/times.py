@@ -1,12 +1,14 @@
 """Reads the times in records as epoch seconds. Whatever is not a time becomes NaN."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import numpy as np
 
+from streamer.errors import StreamerError
 from streamer.events import Floats, Mask
 from streamer.formats.records.columns import conforms, number, numbers
 
@@ -21,7 +23,7 @@ def plausible(times: Floats) -> Mask:
 
 
 def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:
-    """`auto` goes by each number's size, which is right for every unit from March 1973 on."""
+    """`auto` goes by each number's size. For early times that is not enough: see `common_unit`."""
     per_second: Floats
     if unit == "auto":
         sizes = np.abs(epochs)
@@ -34,6 +36,33 @@ def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:
     # A float cannot hold nanoseconds. Rounding to microseconds makes all spellings agree.
     whole: Floats = np.rint(epochs / np.maximum(per_second / 1e6, 1)) / 1e6
     return np.where(per_second > 1e6, whole, epochs / per_second)
+
+
+def needs_common_unit(times: Floats, count: int) -> bool:
+    """Whether many of `count` epoch times, read by their size, are not from 2001 to 2049."""
+    return bool(np.count_nonzero((times >= 1e9) & (times < 2.5e9)) < 0.9 * count)
+
+
+def common_unit(read: Callable[[str], Floats]) -> str:
+    """The one unit of a file's epoch times, which `read` gives in any unit, or else `auto`.
+
+    Milliseconds from late 1966 to early 1973 are as small as seconds, so a number alone does not
+    show its unit. Together they do: it is the largest unit in which nearly all are plausible.
+    The few others are placeholders, such as 9999999999.
+    """
+    readings = {unit: np.unique((times := read(unit))[plausible(times)]) for unit in _PER_SECOND}
+    most = max(map(len, readings.values()))
+    if np.array_equal(readings["s"], readings["ns"]):
+        return "auto"  # The times are not epoch numbers.
+    enough = max(1, min(0.9 * most, most - 2))
+    unit, times = next(pair for pair in readings.items() if len(pair[1]) >= enough)
+    if unit != "ns" and len(times) > 2 and not (times % 1000).any():
+        finer = list(_PER_SECOND)[list(_PER_SECOND).index(unit) + 1]
+        raise StreamerError(
+            f"The size of epoch times such as {times[1] * _PER_SECOND[unit]:.0f} does not show "
+            f"their unit. Pass --timestamp-unit {finer}, or --timestamp-unit {unit}."
+        )
+    return unit
 
 
 def from_iso(text: str, zone: tzinfo, fold: int = 0) -> float:
