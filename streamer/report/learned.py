@@ -9,8 +9,8 @@ from streamer.detector import Detector
 from streamer.detector.scoring.clock import PERIODS, derive, local_clock
 from streamer.events import Alert, Floats
 from streamer.models.transforms import inverse
+from streamer.outages.incident import seconds
 from streamer.report.panel import decimal_places, rounded
-from streamer.report.ranking import seconds
 from streamer.report.terminal import plain
 from streamer.stats import KernelDensity
 from streamer.wording import number
@@ -22,8 +22,8 @@ MOST_POINTS = 5000  # Of a longer window, only the latest are drawn.
 def density(detector: Detector, key: str, worst: Alert | None, maps: int) -> dict[str, Any] | None:
     """Up to `maps` heat maps, one for each feature, or else the density of the value alone.
 
-    The other features are held at those of `worst`, the alert that opened the series' worst
-    incident, or else at those of its latest event.
+    The other features are held at those of `worst`, the series' worst alert, or else at those of
+    its latest event.
     """
     window = detector.points(key)
     if window is None or len(window.points) < 2:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from streamer.config.model import FEWEST_TESTS
 from streamer.detector import Detector, Outcome
@@ -12,9 +13,10 @@ from streamer.report.document import document
 from streamer.report.learned import density
 from streamer.report.names import short_names
 from streamer.report.panel import Panels
-from streamer.report.ranking import RankedIncident, Ranking, seconds
+from streamer.report.ranking import Ranking
+from streamer.report.rows import rows
 from streamer.report.runs import Run, variant
-from streamer.report.terminal import explain, plain
+from streamer.report.terminal import plain
 from streamer.report.trace import FIRST_SERIES, MOST_SERIES, MOST_STRETCHES, Trace
 
 MOST_COMPARED = 15
@@ -80,8 +82,10 @@ class Report:
         """All that the page shows. Times are in milliseconds."""
         settings, trace = self._runs[0].detector.settings, self._runs[0].trace
         incidents = self.incidents.worst_first()
-        worst = {incident.opening.key: incident.opening for incident in reversed(incidents)}
-        ranked = dict.fromkeys([*(each.opening.key for each in incidents), *sorted(trace.numbers)])
+        worst = {each.incident.first.key: each.incident.worst for each in reversed(incidents)}
+        ranked = dict.fromkeys(
+            [*(each.incident.first.key for each in incidents), *sorted(trace.numbers)]
+        )
         places = {
             key: place for place, key in enumerate(filter(trace.numbers.__contains__, ranked))
         }
@@ -100,13 +104,7 @@ class Report:
             "skipped": {reason: count for reason, count in skipped.items() if count},
             "views": VIEWS,
             "runs": runs,
-            "incident_count": self.incidents.count,
-            "pages": self.incidents.pages,
-            "incidents": [
-                _row(each, names[each.opening.key], places.get(each.opening.key))
-                for each in incidents
-            ],
-            "outages": [],
+            **rows(self.incidents, incidents, names, places, ZoneInfo(settings.timezone)),
             "series": series,
             "complete": trace.complete,
             "limits": limits + _series_limit(trace),
@@ -115,7 +113,7 @@ class Report:
     def _series(
         self, names: dict[str, str], worst: dict[str, Alert]
     ) -> tuple[list[dict[str, Any]], list[str]]:
-        """`worst` has the alert that opened each series' worst incident."""
+        """`worst` has the worst alert of each series that has any."""
         keys = list(names)
         share = min(MOST_STRETCHES, STRETCHES // max(1, len(keys) * len(self._runs)))
         stretches = dict.fromkeys(keys, max(share, 16))
@@ -145,27 +143,11 @@ def _meaning(detector: Detector, key: str) -> dict[str, str]:
     """What a series' points are, if they are not the values that it was sent."""
     table = detector.table
     if (slot := table.slots.get(key)) is not None:
-        if seconds := table.policies["bucket"][table.series["group"][slot]]:
-            return {"unit": "", "meaning": f"count per {seconds:g} s"}
-        if table.series["counter"][slot]:
+        policy = table.policies[table.series["group"][slot]]
+        if policy["bucket"]:
+            return {"unit": "", "meaning": f"count per {policy['bucket']:g} s"}
+        if table.series["counter"][slot] and policy["takes_fractions"]:
             return {"unit": "/s", "meaning": "rate per second"}
+        if table.series["counter"][slot]:
+            return {"unit": "", "meaning": "increase between samples"}
     return {"unit": "", "meaning": ""}
-
-
-def _row(incident: RankedIncident, name: str, series: int | None) -> dict[str, Any]:
-    """The time and the sentence are those of the opening. The peak has a time of its own."""
-    opening, peak, resolution = incident.opening, incident.peak, incident.resolution
-    return {
-        "id": opening.incident,
-        "key": plain(opening.key),
-        "name": plain(name),
-        "series": series,
-        "severity": incident.severity,
-        "sentence": plain(explain(opening)),
-        "start": round(1000 * seconds(opening)),
-        "end": resolution and round(1000 * seconds(resolution)),
-        "p_value": incident.p_value,  # JSON turns the infinity of a silence into null.
-        "peak": peak and peak._asdict() | {"time": round(1000 * peak.time)},
-        "outcome": resolution.reason if resolution else "open",
-        "new_level": resolution and resolution.new_level,
-    }

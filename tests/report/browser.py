@@ -41,7 +41,8 @@ def photograph(picture):
         page.wait_for_selector(".chart")
         hide = "keys => report.series.forEach(each => each.card.hidden = !keys.includes(each.key))"
         page.evaluate(hide, PICTURED)
-        page.add_style_tag(content=".sheet { max-height: 184px } main { padding-bottom: 8px }")
+        page.add_style_tag(content="tbody tr:nth-child(n+5), .more, #terms { display: none }")
+        page.add_style_tag(content="main { padding-bottom: 8px }")
         page.set_viewport_size(
             {"width": 1200, "height": page.evaluate("document.body.offsetHeight")}
         )

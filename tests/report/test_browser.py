@@ -87,9 +87,7 @@ def test_a_thousand_series_are_drawn_only_as_they_are_reached(visit):
     report.feed(Batch(keys, START + 60.0 * (np.arange(80_000) // 1000), values))
     page = visit(report)
     expect(page.locator(".card")).to_have_count(1000)
-    expect(column(page, 2)).to_have_count(10)
-    page.click("text=Show 100 more of 290")
-    expect(column(page, 2)).to_have_count(110)
+    page.click("text=List its 300 incidents")
     key = column(page, 2).nth(100).inner_text()
     column(page, 2).nth(100).click()
     expect(page.locator(".card:focus h3")).to_have_text(key)
@@ -124,9 +122,10 @@ def test_compared_models_stand_side_by_side(visit):
 
 
 def test_names_stay_text(visit):
-    series = dict.fromkeys([*HOSTILE, "a\x1b[2J\u202eb"], noise(60, {50: 99}))
-    features = {HOSTILE[0]: noise(60, seed=1), HOSTILE[1]: noise(60, seed=2)}
-    page = visit(report_of(series, title=HOSTILE[0], features=features, model="kde", tests=1))
+    keys = [*HOSTILE, "a\x1b[2J\u202eb"]
+    series = {key: noise(400, {50 + 80 * n: 99}) for n, key in enumerate(keys)}
+    features = {HOSTILE[0]: noise(400, seed=1), HOSTILE[1]: noise(400, seed=2)}
+    page = visit(report_of(series, title=HOSTILE[0], features=features, model="kde"))
     names = {*HOSTILE, r"a\x1b[2J\u202eb"}
     page.set_viewport_size({"width": 1280, "height": 2400})
     expect(page.locator(".chart")).to_have_count(len(names))
@@ -187,14 +186,34 @@ def test_an_incident_has_an_address_and_back_returns_to_its_row(visit, tmp_path)
 
 
 def test_a_row_gives_each_number_with_its_own_time(visit):
-    page = visit(report_of({"a": noise(300, {200: 15, 203: -90})}, publish="incidents"))
+    page = visit(report_of({"a": noise(300, {200: 15, 203: -90})}))
     expect(column(page, 3)).to_have_text("2023-11-15 01:34")
-    expect(column(page, 4)).to_have_text(re.compile(r"\b15\b.*Farthest out: -90 at 01:37, against"))
+    expect(column(page, 4)).to_have_text(
+        re.compile(r"^15 at 01:34, where.*unusual: -90 at 01:37, where")
+    )
+
+
+def test_an_outage_is_one_row_that_leads_to_its_incidents_and_charts(visit):
+    cart = {f'latency{{host="h{n}",service="cart"}}': noise(300, {200: 20 + n}) for n in range(3)}
+    page = visit(report_of(cart | {'errors{host="db",service="pay"}': noise(300, {100: 15})}))
+    expect(page.locator("#totals")).to_contain_text("4would send 2 pages")
+    expect(column(page, 2)).to_have_text(["Outage of 3 series", re.compile("errors")])
+    expect(column(page, 4).first).to_contain_text(
+        "latency up on 3 hosts of service cart, since 01:34"
+    )
+    page.click("text=List its 3 incidents")
+    expect(page.locator(".member .name")).to_have_text(list(cart)[::-1])
+    column(page, 2).first.click()
+    expect(page.locator(".card:visible:has(.chosen)")).to_have_count(3)
+    expect(page.locator(".card:visible")).to_have_count(3)
+    page.go_back()
+    expect(page.locator(".card:visible")).to_have_count(4)
 
 
 def test_a_counter_is_shown_as_a_rate(visit):
     page = visit(report_of({"sent_total": 60 * noise(300, {200: 50}).cumsum()}))
     expect(page.locator(".card header")).to_contain_text("rate per second")
+    expect(column(page, 4)).to_contain_text("A rate of 50/s at 01:34")
     page.mouse.move(*centre(page.locator(".chart .flag")))
     expect(page.locator("#tip")).to_contain_text("value 50/s")
 

@@ -37,8 +37,7 @@ def test_incidents_are_ranked_by_their_lowest_p_value(publish, size):
     p_values = Detector(model="normal").feed(batch_of("a", values)).scores["p_value"]
     rows = report.data({})["incidents"]
     assert [row["p_value"] for row in rows] == [p_values[103], p_values[300]]
-    assert [row["peak"]["value"] for row in rows] == [17, 15]
-    assert rows[0]["peak"]["time"] - rows[0]["start"] == 3 * 60_000
+    assert rows[0]["sentence"].startswith("14 at 23:54")
 
 
 def test_long_names_keep_what_tells_them_apart():

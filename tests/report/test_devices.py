@@ -70,6 +70,7 @@ def test_every_row_and_chart_is_printed(visit):
     assert page.pdf(format="A4").startswith(b"%PDF")
     assert page.evaluate("printed") == 17
     expect(column(page, 2)).to_have_count(10)
+    expect(page.locator("#incidents .more")).to_have_text("Show 7 more")
 
     page.set_viewport_size({"width": 640, "height": 900})
     page.emulate_media(media="print")
@@ -77,3 +78,7 @@ def test_every_row_and_chart_is_printed(visit):
     expect(page.locator(".chart:visible")).to_have_count(17)
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 640
+    page.emulate_media(media="screen")
+    expect(column(page, 2)).to_have_count(10)
+    page.click("#incidents .more")
+    expect(column(page, 2)).to_have_count(17)

@@ -2,9 +2,15 @@
 
 const CLEARANCE = 4; // Within this many pixels of a flag, the band keeps to that flag's own bound.
 
-// What a flag's bounds were compared with. A stuck series is judged by its spread, which has no place on the value axis.
+// A stuck series is judged by its spread, so its flag's bounds have no place on the value axis.
 const isStuck = (flag) => report.views[flag.view] === "volatility";
-const judged = (flag) => (isStuck(flag) ? flag.value : (flag.observed ?? flag.value));
+
+// Where a flag is drawn. That of a run goes to the run's level if its own value is not as far out.
+function judged(flag) {
+  const { value, observed, expected } = flag;
+  if (observed == null || isStuck(flag)) return value;
+  return observed > expected ? Math.max(value, observed) : Math.min(value, observed);
+}
 
 // Where events are closer than pixels, a column of the chart gets the widest of their bounds.
 function bandColumns(points, x, y) {

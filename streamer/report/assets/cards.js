@@ -61,11 +61,10 @@ function cardHeader(series) {
   );
   const onchange = (event) => update(series, { feature: event.target.selectedIndex });
   const button = (text, span) => html("button", { onclick: () => update(series, { span }) }, text);
-  const isChosenHere = incidents.some(isChosen);
   return html(
     "header",
     {},
-    html("h3", { title: series.key }, isChosenHere ? series.key : series.name),
+    html("h3", { title: series.key }, wrappable(incidents.some(isChosen) ? series.key : series.name)),
     incidents.length > 0 && badge(worstSeverity(incidents), counted(incidents.length, "incident")),
     note(facts.filter(Boolean).join(" · ")),
     html(
@@ -82,12 +81,12 @@ const around = (series, start, end, margin) => [Math.max(series.start, start - m
 
 // What the list says of a chosen incident, repeated above its chart.
 function story(incident) {
-  const facts = [`Opened ${moment(incident.start)}.`, peakWords(incident), endingWords(incident)];
+  const facts = [`Opened ${moment(incident.start)}.`, worstWords(incident), endingWords(incident)];
   const outage = incident === chosen && incident.outage;
   return html(
     "p",
     { class: "story" },
-    incident.sentence,
+    capitalised(incident.sentence),
     note(facts.filter(Boolean).join(" "), " ", outage && html("a", { href: addressOf(outage) }, "See the whole outage")),
   );
 }

@@ -8,14 +8,13 @@ const isChosen = (incident) => chosen != null && (incident === chosen || inciden
 const worstSeverity = (incidents) => (incidents.some(({ severity }) => severity === "page") ? "page" : "notice");
 const matches = ({ key }) => key.toLowerCase().includes(find("#filter").value.toLowerCase());
 
-// The sentence is about the event that opened the incident, so a later and worse one is told with its own time.
-function peakWords({ peak, start, series }) {
-  if (!peak || peak.time === start) return "";
-  const amount = (value) => number(value) + (report.series[series]?.unit ?? "");
-  const sameDay = moment(peak.time).slice(0, 10) === moment(start).slice(0, 10);
-  const what = peak.is_level ? "a level of " : "";
-  const time = moment(peak.time).slice(sameDay ? 11 : 0);
-  return `Farthest out: ${what}${amount(peak.value)} at ${time}, against ${amount(peak.expected)}.`;
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
+// A sentence has only the time of day, so the date is added if it is not that of the opening.
+function worstWords({ worst, start }) {
+  if (!worst) return "";
+  const day = (time) => moment(time).slice(0, 10);
+  return `Most unusual${day(worst.time) === day(start) ? "" : `, on ${day(worst.time)}`}: ${worst.sentence}.`;
 }
 
 const outcomeWords = ({ outcome, new_level }) => (new_level == null ? outcome : `${outcome} at ${number(new_level)}`);
@@ -23,16 +22,16 @@ const lasted = ({ start, end }) => (end == null ? null : end - start);
 
 function endingWords(row) {
   const words = row.end == null ? "still open at the end" : `${outcomeWords(row)} after ${duration(lasted(row))}`;
-  return `${words[0].toUpperCase()}${words.slice(1)}.`;
+  return `${capitalised(words)}.`;
 }
 
 function nameCell(row) {
   const isDrawn = (row.members ?? [row]).some(({ series }) => series != null);
-  return html(isDrawn ? "a" : "span", { title: row.key ?? "", ...(isDrawn && { href: addressOf(row) }) }, row.name);
+  return html(isDrawn ? "a" : "span", { title: row.key ?? "", ...(isDrawn && { href: addressOf(row) }) }, wrappable(row.name));
 }
 
 function storyCell(row) {
-  if (!row.members) return [row.sentence, peakWords(row) && note(peakWords(row))];
+  if (!row.members) return [capitalised(row.sentence), worstWords(row) && note(worstWords(row))];
   const onclick = () => {
     row.unfolded = !row.unfolded;
     incidentTable.refresh();

@@ -18,14 +18,13 @@ function measure(series) {
 function showTotals() {
   const [run] = report.runs;
   const troubled = report.series.filter((series) => series.incidents.length).length;
-  const outages = report.outages.length && counted(report.outages.length, "outage");
   const total = (name, count, remark) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, html("b", {}, count), note(remark)));
   find("#totals").append(
     total("Events", whole(run.events), `${whole(run.scored)} scored`),
     total("Series", whole(report.series.length) + (report.complete ? "" : "+"), `${whole(troubled)} with incidents`),
     total("Flagged", whole(run.flagged), run.by_chance != null && `chance allows ${number(run.by_chance, 2)}`),
-    total("Incidents", whole(report.incident_count), [counted(report.pages, "page"), outages].filter(Boolean).join(", ")),
+    total("Incidents", whole(report.incident_count), `would send ${counted(report.pages, "page")}`),
   );
   const skipped = Object.entries(report.skipped).map(([reason, count]) => `${whole(count)} ${reason}`);
   const times = sorted(report.series.flatMap(({ start, end }) => [start, end]));

@@ -20,6 +20,8 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const note = (...children) => html("span", { class: "note" }, ...children);
+// A long key wraps between its labels rather than inside one.
+const wrappable = (key) => key.split(/(?<=[{,])/).map((part) => html("span", { class: "part" }, part));
 const badge = (kind, text = kind) => html("span", { class: `badge ${kind}` }, text);
 
 const whole = (count) => Math.round(count).toLocaleString("en-US");
