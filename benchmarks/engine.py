@@ -15,7 +15,7 @@ from tests.families import MINUTE, START
 BATCH = 100_000
 
 
-class Fleet:
+class SyntheticFleet:
     """Series with a daily rhythm and skewed noise, whose events come in no fixed order."""
 
     def __init__(self, series, warm, model="auto", skewed=False):
@@ -69,9 +69,12 @@ def peer_rates(count):
 
 def series_memory(series):
     """KiB of each further series, which leaves out what a detector needs however few it holds."""
-    fleets, resident = [Fleet(10, 1)], [psutil.Process().memory_info().rss]  # loads the kernels
+    fleets, resident = (
+        [SyntheticFleet(10, 1)],
+        [psutil.Process().memory_info().rss],
+    )  # loads the kernels
     for size in (series // 10, series):
-        fleets.append(Fleet(size, 1600))
+        fleets.append(SyntheticFleet(size, 1600))
         resident.append(psutil.Process().memory_info().rss)
     small, large = np.diff(resident)
     return (large - small) / (series - series // 10) / 1024, fleets[-1]
@@ -91,7 +94,7 @@ def main():
     table.add("10% of events faulty, to none", fleet.rate(0.1), quiet, "events/s")
     table.add("Resident memory of a warm series, to 20 KiB", memory, 20, "KiB", "<= 1")
     for model, target in [("kde", ">= 2"), ("auto", ""), ("normal", "")]:
-        single = Fleet(100, 1000, model).single_rate()
+        single = SyntheticFleet(100, 1000, model).single_rate()
         table.add(f"One event a call with {model}, to the trees", single, trees, "events/s", target)
     for series, warm, skewed in [
         (1, 1600, 0),
@@ -99,7 +102,7 @@ def main():
         (100_000, 200, 0),
         (100_000, 200, 1),
     ]:
-        ours = Fleet(-(-series // scale), warm, skewed=skewed).rate()
+        ours = SyntheticFleet(-(-series // scale), warm, skewed=skewed).rate()
         name = f"{series:,} series{', skewed' * skewed}, to the trees"
         table.add(name, ours, trees, "events/s")
 

@@ -22,7 +22,7 @@ from tests.bus.site import START, Site, total
 from tests.programs import eventually
 
 
-class Bench:
+class ServiceBench:
     def __init__(self, bootstrap, folder, scale):
         self.bootstrap, self.folder, self.scale = bootstrap, folder, scale
         self.series, self.count = self.sized(10_000), self.sized(1_000_000)
@@ -208,7 +208,7 @@ def main():
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Broker(folder, flags=()) as broker:
-        bench = Bench(broker.bootstrap, folder, 0.01 if arguments.quick else 1)
+        bench = ServiceBench(broker.bootstrap, folder, 0.01 if arguments.quick else 1)
         for part in arguments.only:
             getattr(bench, part)()
 

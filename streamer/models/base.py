@@ -11,7 +11,7 @@ MINUTE, HOUR, DAY, WEEK = 60.0, 3600.0, 86_400.0, 604_800.0
 
 
 class Event(NamedTuple):
-    value: float  # After the transform.
+    value: float  # The value after the setting `transform`.
     clock: float  # Seconds since the epoch, as the local wall clock shows them.
     features: Floats
     interval: float  # The series' usual seconds between events, or 0 while that is unknown.
@@ -19,7 +19,9 @@ class Event(NamedTuple):
 
 
 class Model(Protocol):
-    """A NamedTuple of constants and of pooled arrays, in which a row of zeros is a new series.
+    """A model is a NamedTuple of constants, and of arrays that have a row for each series.
+
+    A row of zeros must be the state of a series that has learned nothing.
 
     The loop calls `prepare` first for every event. Only `learn` and `rebaseline` change a row.
     `side` is 1 to test for a rise, -1 for a drop and 0 for both.
@@ -38,17 +40,19 @@ class Model(Protocol):
         """
 
     def judge(self, row: int, event: Event, side: int, out: Score) -> None:
-        """Set `p_value`, `score`, `direction`, `model` and `view`. Needs two learned points."""
+        """Set `p_value`, `score`, `direction`, `model` and `view`. It needs two learned points."""
 
     def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
         """Set `expected`, and `lower` and `upper` where the p-value falls to `level`."""
 
     def learn(self, row: int, event: Event, outlier: bool) -> None:
-        """Take in the event. An outlier is kept out of the window, or it would hide the next."""
+        """Learn the event. An outlier stays out of the window, or it would mask the next one."""
 
     def rebaseline(self, row: int, recent: Floats) -> None:
-        """Accept a new normal. `recent` has the latest values, oldest first, each less the part
-        that `prepare` explained."""
+        """Accept a lasting change as the new normal.
+
+        `recent` has the latest values, oldest first, each minus the part that `prepare` explained.
+        """
 
     def points(self, row: int, into: Floats) -> int:
         """Write the window, oldest first, as rows of (value, features...). Returns how many."""
@@ -75,10 +79,11 @@ def clip(value: float, reach: float) -> float:
 
 @kernel
 def leaving_constant(run: float) -> float:
-    """The p-value of a new value after `run` equal ones, which say nothing of the scale.
+    """The p-value of a different value after `run` equal ones.
 
-    By rank it is 1 / (run + 1), and could never be flagged. Users expect an alert when a long
-    flat line moves, so that case is a stated exception to calibration.
+    Equal values give no scale, so only the rank is known. That gives 1 / (run + 1), which is too
+    large to be flagged. But users expect an alert when a long flat line moves, so after LONG_RUN
+    values the p-value is tiny. The manual lists this as an exception to the false-alarm rate.
     """
     return 1 / (run + 1) if run < LONG_RUN else 1e-300
 

@@ -1,4 +1,4 @@
-"""From a model's name to the model."""
+"""Creates the model that the settings name."""
 
 from streamer.config.model import ModelSettings
 from streamer.models.auto import model as auto
@@ -9,7 +9,7 @@ from streamer.models.parametric import counts, gamma, normal, robust
 
 
 def create(settings: ModelSettings, periods: tuple[float, ...]) -> Model:
-    """A model with no rows yet. `periods` has an entry per feature: 0 unless it wraps around."""
+    """A model with no series yet. `periods` has each feature's period, or 0 if it has none."""
     if periods:
         return conditional.create(settings, periods)
     if settings.model == "auto":

@@ -5,7 +5,7 @@ import math
 from streamer.compile.jit import kernel
 from streamer.models.base import differs
 
-LARGEST = 1e150  # squares, and sums of them, stay finite
+LARGEST = 1e150  # Larger values are refused, so that sums of squares stay finite.
 
 
 @kernel
@@ -21,13 +21,13 @@ def forward(value: float, power: float) -> float:
         return value
     if power > 0:
         return math.pow(value, power)
-    # Near 1, rounding dust would become a large fraction of the logarithm.
+    # The logarithm of 1 is 0, beside which a rounding error would look like a large change.
     return math.log(value) if differs(value, 1.0) else 0.0
 
 
 @kernel
 def inverse(value: float, power: float) -> float:
-    """Back to the user's units. A bound beyond the domain becomes the domain's edge."""
+    """Convert back to the user's units. A bound outside the domain moves to its edge."""
     if power == 1 or math.isnan(value):
         return value
     if power == 0:

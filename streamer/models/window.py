@@ -1,4 +1,4 @@
-"""The latest values of a series, in a ring, and the verdict where they are all the same."""
+"""Keeps a series' latest values in a ring buffer, and judges events when those are all equal."""
 
 import math
 
@@ -9,7 +9,7 @@ from streamer.structured import Record
 
 
 class Ring(Record):
-    size: int  # The points in the ring.
+    size: int  # The number of points in the ring.
     next: int  # The place to write the next one.
     run: int  # The number of values in a row that equal `constant`, but for rounding.
     constant: float
@@ -48,7 +48,7 @@ def is_flat(state: Ring) -> bool:
 
 @kernel
 def judge_flat(state: Ring, value: float, side: int, out: Score) -> None:
-    """A flat window has no scale, so the score is the step as a fraction of the constant."""
+    """A flat window has no spread, so the score is the change relative to the constant."""
     step = value - state.constant if differs(value, state.constant) else 0.0
     p_value = leaving_constant(state.run)
     out.p_value = sided(p_value if step > 0 else 1.0, p_value if step < 0 else 1.0, side)
@@ -67,7 +67,7 @@ def describe_flat(state: Ring, out: Score) -> None:
 
 @kernel
 def standardise(deviation: float, scale: float) -> float:
-    """deviation / scale, kept so small that its square is finite."""
+    """deviation / scale, capped so that its square is finite."""
     return math.copysign(min(abs(deviation) / scale, 1e150), deviation) if deviation else 0.0
 
 

@@ -112,7 +112,7 @@ def abandon(producer: Any) -> None:
     producer._sender.force_close()
 
 
-class _Network(KafkaNetClient):  # type: ignore[misc]
+class _MendedNetClient(KafkaNetClient):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         # The clients' own `allow_auto_create_topics` never gets this far. Most brokers would then
@@ -138,7 +138,7 @@ class NetworkHandle:
     """
 
     def __call__(self, **options: Any) -> Any:
-        self._network = _Network(**options)
+        self._network = _MendedNetClient(**options)
         return self._network
 
     def close(self) -> None:

@@ -78,7 +78,7 @@ class RecordColumns:
         )
 
 
-class _Run(NamedTuple):
+class _BatchPart(NamedTuple):
     """Consecutive records of one batch, decompressed."""
 
     batch: RecordBatch
@@ -92,7 +92,7 @@ def pieces(
     source: TopicPartition, batches: Iterable[RecordBatch], limits: ReadLimits
 ) -> Iterator[tuple[RecordColumns, int, int]]:
     """The batches' records, a piece at a time, each with the next offset and its leader epoch."""
-    runs: list[_Run] = []
+    runs: list[_BatchPart] = []
     size = count = 0
     for batch in batches:
         for run in _runs(batch, limits):
@@ -121,15 +121,15 @@ def compile_parser() -> None:
     _whole_records(np.frombuffer(b"", np.uint8), 0)
 
 
-def _runs(batch: RecordBatch, limits: ReadLimits) -> Iterator[_Run]:
+def _runs(batch: RecordBatch, limits: ReadLimits) -> Iterator[_BatchPart]:
     left, room = batch.records, min(limits.piece_bytes, limits.record_bytes)
     if not left:
-        yield _Run(batch, b"", 0)
+        yield _BatchPart(batch, b"", 0)
         return
     contents = None if batch.codec == PLAIN and len(batch.body) <= room else Contents(batch)
     start = contents.peek(room + 1) if contents else batch.body
     if len(start) <= room and left <= limits.piece_records:
-        yield _Run(batch, start, left)
+        yield _BatchPart(batch, start, left)
         return
     contents = contents or Contents(batch)
     while left:
@@ -141,7 +141,7 @@ def _runs(batch: RecordBatch, limits: ReadLimits) -> Iterator[_Run]:
         else:
             count, (data, whole_size) = 1, _large_record(contents, limits.record_bytes)
         left -= count
-        yield _Run(batch, data, count, not left, whole_size)
+        yield _BatchPart(batch, data, count, not left, whole_size)
     if contents.peek(1):
         raise Malformed("a batch has more records than it says")
 
@@ -187,13 +187,13 @@ def _encoded(number: int) -> bytes:
     return bytes(encoded)
 
 
-def _piece(source: TopicPartition, runs: list[_Run]) -> tuple[RecordColumns, int, int]:
+def _piece(source: TopicPartition, runs: list[_BatchPart]) -> tuple[RecordColumns, int, int]:
     records, last = _columns(source, runs), runs[-1]
     end = last.batch.next_offset if last.ends_batch else int(records.offsets[-1]) + 1
     return records, end, last.batch.epoch
 
 
-def _columns(source: TopicPartition, runs: Sequence[_Run]) -> RecordColumns:
+def _columns(source: TopicPartition, runs: Sequence[_BatchPart]) -> RecordColumns:
     data, batches = b"".join([run.data for run in runs]), [run.batch for run in runs]
     counts = np.array([run.records for run in runs], np.int64)
     found = np.empty((len(FOUND), counts.sum()), np.int64)

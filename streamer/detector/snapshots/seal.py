@@ -2,6 +2,9 @@
 
 It is the msgpack array `["streamer", version, CRC-32C of the body, body]`, and the body is
 msgpack compressed with LZ4. Every format version uses the same envelope.
+
+The bus has an envelope of its own, in `bus/state/entries.py`. Neither can replace the other: stored
+snapshots must still open, and older workers must still read the bus's records during an upgrade.
 """
 
 from contextlib import suppress

@@ -12,14 +12,16 @@ from streamer.errors import StreamerError
 from streamer.events import Floats, Mask
 from streamer.formats.records.columns import conforms, number, numbers
 
-EARLIEST = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
-LATEST = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
+# A detector takes any time that it can print (see `events.py`). Readers are stricter on purpose,
+# because in a record or a file a time outside these years is a placeholder or has the wrong unit.
+PLAUSIBLE_FROM = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
+PLAUSIBLE_UNTIL = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def plausible(times: Floats) -> Mask:
     """False for NaN, and for the placeholders and wrong units that land in other centuries."""
-    return (times >= EARLIEST) & (times < LATEST)
+    return (times >= PLAUSIBLE_FROM) & (times < PLAUSIBLE_UNTIL)
 
 
 def from_epoch(epochs: Floats, unit: str = "auto") -> Floats:

@@ -1,8 +1,9 @@
-"""`kde` with features: the value is judged given them.
+"""`kde` for events with features: how unusual is the value, given those features?
 
-Kernels on the features pick the event's neighbours, which give a local centre and scale. The
-residuals of all events, on their own scales, then share one `kde`. So eight Wednesdays are enough
-to judge a ninth, since the other days lend it the shape of the noise.
+An event's neighbours are the past points with similar features. Weighted by their similarity, they
+give a local centre and a local scale, and so a standardised residual. The residuals of all events
+go into one ordinary `kde`. So eight Wednesdays are enough to judge a ninth: they only have to give
+its centre and scale, and the shape of the noise is learned from every day.
 """
 
 import math
@@ -28,47 +29,48 @@ from streamer.models.kde.model import Bench, describe_bounds, judge_value, learn
 from streamer.models.kde.spread import Caution, Spread, track
 from streamer.structured import Record, Rows
 
-# Histories given features are short, so residuals that look normal are believed at once. That is
-# safe down to a p-value of NEAR. Smaller ones lie far beyond the data, where a heavy tail may hide.
+# Few points share any one set of features, so CAUTION takes residuals to be normal as soon as they
+# look it. That is safe down to a p-value of NEAR. Smaller p-values are extrapolated far beyond the
+# data, where the tail may be heavier than it has yet shown, so they use FAR_CAUTION.
 CAUTION = Caution(heaviest=0.9, doubt=0.5, censored=0.07, cluster=0.5, drift=2.0)
 FAR_CAUTION = Caution(heaviest=1.2, doubt=3.0, censored=0.07, cluster=0.5, drift=2.0)
 NEAR = 1e-3
-SUPPORTED = 0.5  # a guess from less weight than this says nothing of the noise
-BORROWED = 24.0  # points' worth of the overall scale in each local one
+SUPPORTED = 0.5  # A residual is learned only if the event's neighbours weigh at least this much.
+BORROWED = 24.0  # A local scale is pulled towards the overall one, as if by so many points.
 
 
 class Local(Record):
-    learned: int  # The points so far.
-    stale: int  # Those that have come since the bandwidths were chosen.
-    centre: float  # These three describe the neighbours of the event at hand.
-    scale: float
-    support: float  # Their weight, in whole points.
-    error: float  # The mean size of a residual,
-    errors: float  # and the number of residuals behind that mean.
-    offset: float  # The mean of the latest residuals.
-    common: float  # The value that most points have, if there is one,
-    lead: int  # and by how many points it is ahead of all the others.
-    shifted: float  # How far lasting shifts have moved the window's values in all.
+    learned: int  # The number of points learned so far.
+    stale: int  # The number learned since the bandwidths were chosen.
+    centre: float  # The value that the current event's neighbours predict.
+    scale: float  # The uncertainty of that prediction, as a multiple of `error`.
+    support: float  # The neighbours' total weight. A point with the very same features weighs 1.
+    error: float  # The mean absolute residual.
+    errors: float  # The number of residuals in that mean.
+    offset: float  # The mean of the latest residuals. A rebaseline shifts the window by it.
+    common: float  # The value that most points have, if there is such a value.
+    lead: int  # By how many points that value outnumbers all the others.
+    shifted: float  # The sum of the shifts that rebaselines have applied to the window.
 
 
 class Axes(NamedTuple):
-    """An entry for the value, then one for each feature."""
+    """Each array has an entry for the value, and then one for each feature."""
 
-    periods: Floats
-    query: Floats  # scratch
+    periods: Floats  # The period of a feature that wraps around, such as the hour, or else 0.
+    query: Floats  # Scratch space for the current event.
 
 
 @methods
 class Conditional(NamedTuple):
     bench: Bench
     state: Rows[kde.Estimate]
-    window: Floats  # of residuals
+    window: Floats  # It holds standardised residuals.
     axes: Axes
     local: Rows[Local]
-    overall: Rows[Spread]  # the spread of the values themselves
-    widths: Floats
-    columns: Floats  # [row, axis, point]
-    errors: Floats  # the size of each point's residual when it came
+    overall: Rows[Spread]  # The spread of the values, regardless of their features.
+    widths: Floats  # The bandwidth of each axis.
+    columns: Floats  # The past points, indexed by row, axis and point.
+    errors: Floats  # The absolute residual that each point had when it arrived.
 
     def accepts(self, value: float) -> bool:
         return True
@@ -88,7 +90,7 @@ class Conditional(NamedTuple):
         if out.p_value < NEAR:
             judge_value(self.state[row], self.window[row], _far(self.bench), residual, side, out)
             out.p_value = min(out.p_value, NEAR)
-        if self.state[row].size < 2:  # no event has had neighbours yet
+        if self.state[row].size < 2:  # Too few events have had neighbours to judge a residual.
             out.p_value = 1.0
 
     def describe(self, row: int, event: Event, side: int, level: float, out: Score) -> None:
@@ -160,7 +162,7 @@ def _store(model: Conditional, row: int, event: Event, error: float) -> None:
         columns[axis, slot] = event.features[axis - 1] if axis else event.value
     model.errors[row, slot] = error
     track(model.overall[row], event.value, float(columns.shape[1]))
-    # This is Boyer and Moore's majority vote.
+    # Boyer and Moore's majority vote finds the commonest value without counting every value.
     local.common = local.common if local.lead else event.value
     local.lead = min(local.lead + (1 if event.value == local.common else -1), columns.shape[1])
     local.learned += 1
@@ -176,6 +178,7 @@ def _store(model: Conditional, row: int, event: Event, error: float) -> None:
 
 @kernel
 def _standard(local: Local, value: float) -> float:
+    """The value's standardised residual. A difference that is only rounding error gives 0."""
     offset = value - local.centre
     if abs(offset) <= 8 * DUST * abs(value):
         return 0.0
@@ -184,6 +187,7 @@ def _standard(local: Local, value: float) -> float:
 
 @kernel
 def _locate(model: Conditional, row: int, features: Floats) -> None:
+    """Set `centre`, `scale` and `support` from the points that have similar features."""
     local, columns, widths = model.local[row], model.columns[row], model.widths[row]
     size, periods = _size(model, row), model.axes.periods
     weights, values = model.bench.scratch[:size], columns[0][:size]
@@ -191,16 +195,20 @@ def _locate(model: Conditional, row: int, features: Floats) -> None:
     mean, errors = _weighted_sums(weights, values, model.overall[row].mean, model.errors[row])
     local.centre = mean = model.overall[row].mean + mean / total
     local.support = support = total * math.exp(-least)
-    # Among mostly equal values, such as zeros, a mean would turn them all into residuals that look
-    # like mild noise, and so make any of the other values look extreme.
+    # If many values are equal, such as zeros, that value is the centre. Measured from the mean they
+    # would all have small residuals, which would look like mild noise and make the rest extreme.
+    # The common value must have over a quarter of the neighbours' weight. Since there may be few
+    # neighbours, four imagined ones are added, which have it in proportion to its overall lead.
     if local.lead > 2:
         share = _weight_of(weights, values, local.common) / total
-        if share * support + 4 * local.lead / size > (support + 4) / 4:  # As if four more agreed.
+        if share * support + 4 * local.lead / size > (support + 4) / 4:
             local.centre = local.common
-    # The scale is relative to the usual error, so that early guesses of that leave no trace.
+    # The scale is a multiple of the usual error, so the residuals keep the value's own units.
+    # Otherwise those that were divided by a poor early estimate would stay wrong in the window.
     usual = max(local.error or model.overall[row].deviation, DUST * abs(mean), 1e-150)
     scale = (support / total * errors / usual + BORROWED) / (support + BORROWED)
-    # With few neighbours the centre is uncertain. With none, any value seen so far may come.
+    # With few neighbours the centre is uncertain. With none, the value may lie anywhere that the
+    # series has been, so its overall variance is added.
     variance = scale * scale * (1 + 1 / max(support, 1.0))
     if least > 0:
         variance += min(model.overall[row].variance / usual**2, 1e100) / (1 + 2 * support) ** 4

@@ -1,4 +1,4 @@
-"""Gaussian kernels over a window: their weights, their width, and the mode of their sum."""
+"""A Gaussian kernel density estimate over a window: its weights, bandwidth and mode."""
 
 import math
 
@@ -8,17 +8,20 @@ from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.base import DUST
 
-SAMPLE = 128  # points that a bandwidth is chosen from
+SAMPLE = 128  # A bandwidth is chosen from at most this many points.
 NARROWEST = 1e-150
-FARTHEST = 1e100  # bandwidths; the square of it stays finite
-STARTS = 12  # points from which the stream looks for the mode
+FARTHEST = 1e100  # Distances are capped at so many bandwidths, to keep their squares finite.
+STARTS = 12  # The search for the mode starts from the best of so many points.
 
 
 @vectorised
 def add_distances(
     exponents: Floats, points: Floats, at: float, width: float, period: float
 ) -> None:
-    """Add each point's half squared distance from `at`, the short way round if there is one."""
+    """Add half of each point's squared distance from `at`, measured in bandwidths.
+
+    On an axis with a period, such as the hour of the day, the shorter way round counts.
+    """
     scale, lap = 1 / width, period if period > 0 else math.inf
     for index in range(len(points)):
         distance = abs(points[index] - at)
@@ -28,9 +31,10 @@ def add_distances(
 
 @vectorised
 def exponentiate(exponents: Floats) -> tuple[float, float]:
-    """Turn exponents t into weights exp(least - t), so that some survive far from every point.
+    """Replace each exponent t by the weight exp(least - t), where `least` is the smallest one.
 
-    Returns `least` and the sum of the weights.
+    Plain exp(-t) would make every weight zero for a value that is far from all points. Returns
+    `least` and the sum of the weights.
     """
     least, total = smallest(exponents), 0.0
     for index in range(len(exponents)):
@@ -41,7 +45,10 @@ def exponentiate(exponents: Floats) -> tuple[float, float]:
 
 @vectorised
 def smallest(values: Floats) -> float:
-    """Of values that are not negative. Their bits sort as they do, and integers vectorise."""
+    """The minimum of values that are not negative.
+
+    Such floats sort as their bits do when read as integers, and only the integer loop vectorises.
+    """
     least = np.float64(math.inf).view(np.int64)
     for index in range(len(values)):
         least = min(least, np.float64(values[index]).view(np.int64))
@@ -83,11 +90,14 @@ def joint_density(
 
 @vectorised
 def mode(values: Floats, weights: Floats, width: float, starts: int) -> float:
-    """Climb from the highest of some points, which are spread evenly through the weight."""
+    """The value at which the weighted density is highest.
+
+    It picks `starts` points in proportion to their weights, and climbs from the densest of them.
+    """
     total = 0.0
     for weight in weights:
         total += weight
-    # An uneven offset keeps the starts from falling in step with a pattern in the weights.
+    # The odd start of `passed` keeps the picks from coinciding with a pattern in the weights.
     best, highest, passed = values[0], -1.0, 0.382
     for index in range(len(values)):
         passed += weights[index] * (starts / total)
@@ -99,13 +109,14 @@ def mode(values: Floats, weights: Floats, width: float, starts: int) -> float:
     for _ in range(100):
         step = _ascent(values, weights, best, width)
         best += step * width
-        if abs(step) < 1e-3:  # Newton's error is about the square of its last step
+        if abs(step) < 1e-3:  # The error of Newton's method is about the last step squared.
             break
     return float(best)
 
 
 @vectorised
 def _rough_height(values: Floats, weights: Floats, at: float, width: float) -> float:
+    """The unscaled density at a point, with a cheap polynomial in place of the Gaussian."""
     scale, height = 1 / width, 0.0
     for index in range(len(values)):
         distance = (values[index] - at) * scale
@@ -118,7 +129,7 @@ def _rough_height(values: Floats, weights: Floats, at: float, width: float) -> f
 
 @vectorised
 def _ascent(values: Floats, weights: Floats, at: float, width: float) -> float:
-    """Newton's step on the log density, in bandwidths. It goes uphill, and never far."""
+    """Newton's step on the log density. It is kept uphill, and within half a bandwidth."""
     scale, total, first, second = 1 / width, 0.0, 0.0, 0.0
     for index in range(len(values)):
         distance = np.fmax(np.fmin((values[index] - at) * scale, FARTHEST), -FARTHEST)
@@ -133,7 +144,7 @@ def _ascent(values: Floats, weights: Floats, at: float, width: float) -> float:
 
 @kernel
 def choose_widths(columns: Floats, size: int, widths: Floats, scratch: Floats) -> None:
-    """For the value and then each feature, from the first `size` points."""
+    """Set the bandwidths of the value and of each feature, from the first `size` points."""
     widths[0] = value_width(columns[0][:size], scratch)
     for axis in range(1, len(columns)):
         widths[axis] = feature_width(columns[axis][:size], len(columns) - 1, scratch)
@@ -141,7 +152,7 @@ def choose_widths(columns: Floats, size: int, widths: Floats, scratch: Floats) -
 
 @kernel
 def value_width(values: Floats, scratch: Floats) -> float:
-    """Silverman's rule, on a scale that sees the modes one at a time."""
+    """Silverman's rule of thumb, with the spread within a mode in place of the overall one."""
     sample = scratch[: _sort_sample(values, scratch, SAMPLE)]
     width = 0.9 * _local_scale(sample) * len(values) ** -0.2
     return max(width, DUST * abs(float(values[0])), NARROWEST)
@@ -149,7 +160,7 @@ def value_width(values: Floats, scratch: Floats) -> float:
 
 @kernel
 def widest_gap(values: Floats, scratch: Floats) -> float:
-    """Between two neighbours in a small sample, leaving out the outer tenths."""
+    """The widest gap between adjacent values of a sorted sample, without its outer tenths."""
     size, gap = _sort_sample(values, scratch, SAMPLE // 4), 0.0
     for index in range(size // 10 + 1, size - size // 10):
         gap = max(gap, scratch[index] - scratch[index - 1])
@@ -158,7 +169,7 @@ def widest_gap(values: Floats, scratch: Floats) -> float:
 
 @kernel
 def feature_width(values: Floats, features: int, scratch: Floats) -> float:
-    """Narrower than for a density, so that categories such as weekdays stay apart."""
+    """A feature's bandwidth. It is narrow enough to keep categories such as weekdays apart."""
     sample = scratch[: _sort_sample(values, scratch, SAMPLE)]
     distinct, closest, whole = 1, math.inf, True
     for index in range(1, len(sample)):
@@ -173,10 +184,11 @@ def feature_width(values: Floats, features: int, scratch: Floats) -> float:
 
 @kernel
 def _local_scale(sample: Floats) -> float:
-    """The standard deviation that the typical span of an eighth of the points implies.
+    """Estimate the standard deviation within a mode. This overwrites the sorted sample.
 
-    Gaps between modes and far outliers fall in few spans. Ties shrink the scale by their share.
-    Overwrites the sorted sample.
+    It takes the median width of the ranges that hold an eighth of the points. Few of those ranges
+    cross a gap between modes or reach an outlier, so neither inflates the result. Ranges of tied
+    values are left out, and shrink the result in proportion to their number.
     """
     size, reach = len(sample), max(1, len(sample) // 8)
     spans = 0
@@ -191,9 +203,10 @@ def _local_scale(sample: Floats) -> float:
 
 @kernel
 def _sort_sample(values: Floats, scratch: Floats, most: int) -> int:
+    """Write up to `most` of the values to `scratch` in sorted order, and return their number."""
     size = min(len(values), most)
     for index in range(size):
-        # The golden ratio's multiples spread evenly, and keep step with no rhythm in the data.
+        # Multiples of the golden ratio spread evenly, and never line up with a period in the data.
         pick = index if size == len(values) else int(index * 0.6180339887498949 % 1 * len(values))
         insert_sorted(scratch, index, values[pick])
     return size

@@ -35,15 +35,15 @@ from streamer.models.window import (
 from streamer.structured import Rows
 
 KDE, VALUE, VALLEY = MODELS.index("kde"), VIEWS.index("value"), VIEWS.index("valley")
-VALLEY_SHARE = 0.1  # of the level; the tails have the rest
-GENERATION = 4  # windows: the tails remember this many, to twice as many
-FEW = 3  # departures from a constant that are still news
+VALLEY_SHARE = 0.1  # The valleys get this share of the false alarms, and the tails the rest.
+GENERATION = 4  # The tails remember between this many windows of events and twice as many.
+FEW = 3  # A flat series counts as constant until it has jumped one way more often than this.
 CAUTION = Caution(heaviest=0.9, doubt=2.0, censored=0.15, cluster=0.5, drift=2.0)
 
 
 class Kernels(Ring):
     width: float  # The bandwidth.
-    stale: int  # The points that have come since it was chosen.
+    stale: int  # The number of points learned since it was chosen.
 
 
 class Estimate(Distribution, Kernels):
@@ -51,9 +51,9 @@ class Estimate(Distribution, Kernels):
 
 
 class Bench(NamedTuple):
-    """What all the rows of a kernel model share. None of it is state."""
+    """The constants and the scratch space that all series of a model share. They are not stored."""
 
-    bandwidth: float  # 0 to choose it from the data
+    bandwidth: float  # With 0, it is chosen from the data.
     caution: Caution
     scratch: Floats
 
@@ -101,7 +101,7 @@ class Kde(NamedTuple):
 def judge_value(
     state: Estimate, ring: Floats, bench: Bench, value: float, side: int, out: Score
 ) -> None:
-    """Bonferroni across the upper tail, the lower tail and the valleys."""
+    """Test both tails and the valleys, with a Bonferroni correction for making three tests."""
     out.model, out.view = KDE, VALUE
     if is_constant(state):
         judge_flat(state, value, side, out)
@@ -152,7 +152,7 @@ def describe_bounds(
 def describe_valley(
     state: Kernels, ring: Floats, scratch: Floats, value: float, level: float, out: Score
 ) -> None:
-    """On the value's side of the mode, flagging starts where its valley does."""
+    """Move the bound on the value's side of the mode to where the value's valley begins."""
     out.direction = way = sign(value - out.expected)
     fit = fit_edge(ring[: state.size], value, way, state.width, scratch)
     set_bound(way, way * quantile(fit, level), out)
@@ -160,7 +160,10 @@ def describe_valley(
 
 @kernel
 def enclose(value: float, level: float, out: Score) -> None:
-    """Keep the mode within the bounds, and a value flagged by its rank alone outside them."""
+    """Make the bounds agree with the verdict: the mode lies inside, and a flagged value outside.
+
+    The bounds come from the fitted tails, so a value that its rank has flagged may be inside them.
+    """
     if out.p_value < level and out.lower <= value <= out.upper:
         out.direction = way = sign(value - out.expected)
         set_bound(way, np.nextafter(value, out.expected), out)
@@ -191,7 +194,7 @@ def density_at(state: Kernels, columns: Floats, value: float, scratch: Floats) -
 
 @kernel
 def learn_value(state: Estimate, ring: Floats, bench: Bench, value: float, outlier: bool) -> None:
-    """The tails hear of outliers too. They censor a few, and accept those that keep coming."""
+    """Outliers skip the window but enter the tails, which discount a few and adapt to many."""
     if not outlier:
         push(state, ring, value)
         renew_width(state, ring, bench)
@@ -201,7 +204,7 @@ def learn_value(state: Estimate, ring: Floats, bench: Bench, value: float, outli
 
 @kernel
 def renew_width(state: Kernels, ring: Floats, bench: Bench) -> None:
-    """Choose the width anew each time that a third of the window is new."""
+    """Choose the bandwidth again whenever a third of the window has been replaced."""
     state.stale += 1
     if 3 * state.stale >= state.size:
         fixed = bench.bandwidth
@@ -211,7 +214,7 @@ def renew_width(state: Kernels, ring: Floats, bench: Bench) -> None:
 
 @kernel
 def is_constant(state: Estimate) -> bool:
-    """Whether the window is flat, and has been left too seldom for the tails to know a scale."""
+    """True if the window is flat, and the tails hold too few other values to give a scale."""
     if not is_flat(state):
         return False
     for which in range(2):
@@ -223,6 +226,7 @@ def is_constant(state: Estimate) -> bool:
 
 @kernel
 def _share(side: int) -> float:
+    """The share of the false alarms that one outer tail gets."""
     return (1 - VALLEY_SHARE) * (1.0 if side else 0.5)
 
 

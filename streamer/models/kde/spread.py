@@ -1,4 +1,4 @@
-"""The bulk of a statistic: its centre and width, and what they say of its tails."""
+"""Tracks the mean and spread of a statistic, and uses them to choose the shape of its tails."""
 
 import math
 from typing import Annotated, NamedTuple
@@ -8,17 +8,17 @@ from streamer.models.base import DUST
 from streamer.models.kde.tails import Fit, Tail, add, fit_peaks, forget
 from streamer.structured import Record, Rows
 
-NORMAL_RATIO = math.sqrt(math.pi / 2)  # a normal curve's standard deviation over its mean one
-STRAY = 10.0
-CLIP = 50.0  # mean deviations, beyond which a point weighs no more
+NORMAL_RATIO = math.sqrt(math.pi / 2)  # The standard over the mean deviation, for normal data.
+STRAY = 10.0  # For the variance, a point is at most so many mean deviations away.
+CLIP = 50.0  # For the mean and the mean deviation, it is at most so many.
 
 
 class Spread(Record):
-    count: float  # The values that these means cover.
+    count: float  # The number of values that the averages below cover.
     mean: float
     deviation: float  # The mean distance from the mean.
-    breadth: float  # The same, with each distance cut at STRAY deviations.
-    variance: float  # The mean square of those cut distances.
+    breadth: float  # The same, with each distance capped at STRAY deviations.
+    variance: float  # The mean square of those capped distances.
     step: float  # The mean distance from one value to the next.
     last: float  # The latest value's offset from the mean.
 
@@ -28,18 +28,18 @@ class Distribution(Spread):
 
 
 class Caution(NamedTuple):
-    """How a model leans where the data leave the tail's shape open."""
+    """How conservative a tail's fit is. Larger values give larger p-values, except `censored`."""
 
-    heaviest: float  # the bend of the tail for data that look nothing like a normal curve
-    doubt: float  # standard errors by which data must look normal to be believed
-    censored: float  # the share of the top peaks that may be incidents, and so count for less
-    cluster: float  # the power of the usual excursion's length that multiplies the mass
-    drift: float  # how much less the fit is trusted where each value resembles the one before
+    heaviest: float  # The tail's greatest bend, which data get if they look far from normal.
+    doubt: float  # Data are assumed to be so many standard errors less normal than they look.
+    censored: float  # The share of the highest peaks that may be past incidents, and count less.
+    cluster: float  # The tail's mass is multiplied by the usual excursion's length to this power.
+    drift: float  # How strongly autocorrelation reduces the fit's degrees of freedom.
 
 
 @kernel
 def track(spread: Spread, value: float, memory: float) -> None:
-    """Exponentially weighted over about `memory` events."""
+    """Add a value to the averages, which are weighted exponentially over `memory` events."""
     offset = value - spread.mean
     if spread.count > 20 and spread.deviation > 0:
         offset = min(max(offset, -CLIP * spread.deviation), CLIP * spread.deviation)
@@ -58,30 +58,33 @@ def track(spread: Spread, value: float, memory: float) -> None:
 
 @kernel
 def deviations(spread: Spread, value: float) -> float:
-    """The distance from the mean, in mean deviations. Always finite."""
+    """The distance from the mean, in mean deviations. It is always finite."""
     return float(min(abs(value - spread.mean) / unit_of(spread), 1e150))
 
 
 @kernel
 def unit_of(spread: Spread) -> float:
-    """The mean deviation, kept above rounding dust and zero."""
+    """The mean deviation, but never zero or as small as a rounding error."""
     return float(max(spread.deviation, DUST * abs(spread.mean), 1e-150))
 
 
 @kernel
 def fit_tail(spread: Spread, tail: Tail, side: int, caution: Caution) -> Fit:
-    """The fit on one side, bent by how far the bulk is from normal."""
+    """Fit the tail on one side. The less normal the data look, the heavier it is made."""
     events = float(tail.events[0])
-    # Neighbours that resemble each other are fewer independent points than they seem.
+    # Autocorrelated values carry less information. So many of them are worth one independent value.
     resemblance = max(1.0, (1.41 * spread.deviation / max(spread.step, 1e-300)) ** 2)
     sd = max(math.sqrt(spread.variance), 1e-150)
-    error = 0.26 * math.sqrt(resemblance / spread.count)  # of the ratio, which is Geary's
+    # Geary's test of normality compares the standard deviation with the mean deviation. This is
+    # the standard error of their ratio.
+    error = 0.26 * math.sqrt(resemblance / spread.count)
     unlike = abs(sd / max(spread.breadth, 1e-150) - NORMAL_RATIO) + caution.doubt * error
     bend = min(10 * unlike - 0.7, caution.heaviest)
     height = max(tail.threshold - side * spread.mean, 0.0)
     span = height + 2 * spread.deviation
     fit = fit_peaks(tail.peaks[0][: tail.kept + 1], events, span, bend, caution.censored)
-    # A bulk that looks normal lends the tail its scale, which few peaks would leave uncertain.
+    # A few peaks give an uncertain scale. If the data look normal, it is averaged with the scale
+    # that a normal curve has at this height, which counts as `lent` further peaks.
     lent = max(0.0, -bend) * min(spread.count, 64.0)
     scale = fit.scale + (sd / (0.8 + 0.75 * height / sd) - fit.scale) * lent / (lent + fit.degrees)
     degrees = 1 / (1 / (fit.degrees + lent) + caution.drift * (resemblance - 1) / events)
@@ -104,5 +107,5 @@ def restart(statistic: Distribution) -> None:
 
 @kernel
 def outward(which: int) -> int:
-    """The direction of tail 0 or 1."""
+    """1 for the upper tail, which has the index 0, and -1 for the lower."""
     return 1 - 2 * which

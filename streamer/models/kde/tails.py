@@ -1,7 +1,8 @@
-"""How likely a value is beyond the largest seen: a fit to the peaks of a long memory.
+"""Gives p-values beyond the largest value seen, by fitting a curve to the peaks over a threshold.
 
-Ranks stop at 1 / (n + 1), so smaller p-values need a model. Excesses e over a high threshold are
-straightened to y, which is taken as exponential with an unknown scale:
+A rank among n points cannot give a p-value under 1 / (n + 1), so smaller ones need a model. A run
+of values above a high threshold is an excursion, and its largest value is a peak. Each peak's
+excess e over the threshold is transformed to y, which is taken as exponential with unknown scale:
 
     y = log(1 + c e) / c   for a curvature c > 0: a power law
     y = e - c e² / 2       for c <= 0: towards the normal curve
@@ -18,26 +19,26 @@ from streamer.events import Floats
 from streamer.models.base import DUST
 from streamer.structured import Record, Rows
 
-SHARE = 0.25  # of a short history that counts as its tail
+SHARE = 0.25  # While there are few points, this share of them counts as the tail.
 LONGEST_EXCURSION = 64
-TRUSTED, TEMPER = 4e-5, 0.55
+TRUSTED, TEMPER = 4e-5, 0.55  # See `tempered`.
 
 
 class Tail(Record):
     """The largest peaks, in two descending lists. `sizes` and `events` have an entry for each.
 
-    Old peaks must be forgotten in time. So list 1 starts afresh with each generation of events,
-    and replaces list 0 when that generation is complete. The fit uses list 0.
+    Every peak is offered to both lists, and the fit uses list 0. To forget old peaks, list 1
+    replaces list 0 after a fixed number of events (a generation), and then starts again empty.
     """
 
     threshold: float  # The fit is to the excesses over this value.
-    admission: float  # The least value that could enter a full list.
+    admission: float  # A peak must exceed this to enter list 1, once that is full.
     peak: float  # The largest value of the excursion above the threshold that is under way.
-    excursion: Annotated[int, "i2"]  # Its events so far.
+    excursion: Annotated[int, "i2"]  # The number of events in that excursion so far.
     lull: Annotated[int, "i2"]  # The events since the last one above the threshold.
     cluster: Annotated[float, "f4"]  # The usual length of an excursion, less 1.
-    offered: Annotated[int, "i2"]  # Candidate peaks, counted until the list is in full use.
-    kept: Annotated[int, "i2"]  # The peaks above the threshold.
+    offered: Annotated[int, "i2"]  # The peaks offered so far, up to a limit. It sets `kept`.
+    kept: Annotated[int, "i2"]  # The number of peaks above the threshold.
     sizes: Annotated[Rows[int], "i2", 2]
     events: Annotated[Rows[int], "i4", 2]
     peaks: Annotated[Floats, 2, 65]
@@ -45,10 +46,10 @@ class Tail(Record):
 
 class Fit(NamedTuple):
     threshold: float
-    mass: float  # the chance of passing the threshold
-    curvature: float
-    scale: float  # the mean of y
-    degrees: float
+    mass: float  # The chance of exceeding the threshold.
+    curvature: float  # This is c in the formulas above.
+    scale: float  # The mean of y.
+    degrees: float  # The number of peaks that the scale rests on.
 
 
 @kernel
@@ -58,7 +59,7 @@ def exceeds(tail: Tail, value: float) -> bool:
 
 @kernel
 def add(tail: Tail, value: float, generation: int, patience: int) -> None:
-    """An excursion is one event to the fit. It ends `patience` events below the threshold."""
+    """Learn a value. An excursion gives one peak, and ends after `patience` low values."""
     tail.events[0] += 1
     tail.events[1] += 1
     above = exceeds(tail, value)
@@ -66,7 +67,7 @@ def add(tail: Tail, value: float, generation: int, patience: int) -> None:
     if above or (tail.excursion and tail.lull < patience):
         tail.peak = max(tail.peak, value) if tail.excursion else value
         tail.excursion += 1
-        # A young threshold may be far too low, and then one excursion would never end.
+        # An early threshold may be far too low. The excursion is cut short, or it would never end.
         if tail.excursion < min(LONGEST_EXCURSION, tail.events[0] // 16):
             return
     if tail.excursion:
@@ -119,8 +120,8 @@ def fit_peaks(peaks: Floats, events: float, span: float, bend: float, censored: 
     """Fit descending peaks, of which the last is the threshold.
 
     `span` is the threshold's distance from the bulk of the data, and the curvature is `bend`
-    over it. A `censored` share of the peaks counts only as "at least as large as the next": the
-    fit stays valid, and past incidents do not fatten it.
+    over it. The highest peaks, a `censored` share of all, count only as "at least as large as the
+    next one". The fit stays valid, and past incidents do not make its tail heavier.
     """
     threshold, above = peaks[-1], len(peaks) - 1
     while above > 0 and peaks[above - 1] - threshold <= DUST * abs(threshold):
@@ -135,12 +136,12 @@ def fit_peaks(peaks: Floats, events: float, span: float, bend: float, censored: 
     for index in range(above):
         excess = min(peaks[max(index, hidden)] - threshold, 1e4 * span)
         if curvature > 0:
-            product *= 1 + curvature * excess  # one logarithm then serves them all
+            product *= 1 + curvature * excess  # One logarithm of the product is enough.
         else:
             total += _straighten(excess, curvature)
     if curvature > 0:
         total = math.log(product) / curvature
-    # Where ties leave few peaks, imagined ones of the data's own scale stand in.
+    # Ties may leave very few peaks. As a prior, up to three of half the span are then added.
     imagined = 3 / (1 + above * above / 8)
     degrees = above - hidden + imagined
     total += imagined * _straighten(span / 2, curvature)
@@ -167,6 +168,7 @@ def quantile(fit: Fit, chance: float) -> float:
 
 @kernel
 def _straighten(excess: float, curvature: float) -> float:
+    """The transform from e to y that the top of this file gives."""
     if curvature > 0:
         return math.log1p(curvature * excess) / curvature
     return excess * (1 - curvature * excess / 2)
@@ -174,12 +176,13 @@ def _straighten(excess: float, curvature: float) -> float:
 
 @kernel
 def tempered(p_value: float) -> float:
-    """Far beyond the data a fit is trusted less: each further decade counts for about half."""
+    """Trust the fit less far beyond the data: below TRUSTED, a factor of 10 counts as 3.5."""
     return p_value if p_value >= TRUSTED else TRUSTED * math.pow(p_value / TRUSTED, TEMPER)
 
 
 @kernel
 def untempered(level: float) -> float:
+    """The inverse of `tempered`."""
     return (
         level if level >= TRUSTED else max(TRUSTED * math.pow(level / TRUSTED, 1 / TEMPER), 1e-300)
     )

@@ -1,7 +1,7 @@
-"""The gaps between modes, which the outer tails cannot see.
+"""Tests a value that falls between two modes, where neither outer tail would find it unusual.
 
-A value with no point within a bandwidth lies in the upper tail of the points below it, or in the
-lower tail of those above. Both are fitted there and then.
+Such a value has no past point within a bandwidth. It lies in the upper tail of the points below it,
+and in the lower tail of the points above it. That is rare, so both tails are fitted on demand.
 """
 
 import math
@@ -10,17 +10,18 @@ from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.kde.tails import SHARE, Fit, fit_peaks, insert_peak, survival
 
-EDGE = 49  # points that an inner tail is fitted to
+EDGE = 49  # An inner tail is fitted to at most this many of the nearest points.
 BLOCK = 64
-ENOUGH = 8  # points on either side that place a value
+ENOUGH = 8  # Counting may stop once so many points lie on each side of the value.
 
 
 @kernel
 def locate(values: Floats, value: float, width: float) -> tuple[float, float, bool]:
-    """The shares of points at least and at most this value, and whether it has a neighbour.
+    """The shares of points above and below the value, and whether one is within `width` of it.
 
-    Most values are placed after a block or two. Stopping once enough points lie on each side
-    keeps the shares valid as p-values (Besag and Clifford's sequential test).
+    Ties count on both sides. Counting stops once enough points lie on each side, which for most
+    values is after a block or two. The shares are still valid p-values (Besag and Clifford's
+    sequential test).
     """
     seen = higher = lower = near = 0
     while seen < len(values) and (near == 0 or min(higher, lower) < ENOUGH):
@@ -43,7 +44,10 @@ def _count(values: Floats, value: float, width: float) -> tuple[int, int, int]:
 
 @kernel
 def fit_edge(values: Floats, value: float, side: int, width: float, scratch: Floats) -> Fit:
-    """The tail that reaches `value` from below (side 1) or, negated, from above (side -1)."""
+    """Fit the tail of the points below the value (side 1) or above it (side -1).
+
+    For side -1 the fit is to the negated points. `scratch[0]` is left holding the nearest one.
+    """
     edge, size, behind = scratch[:EDGE], 0, 0
     for point in values:
         if side * point < side * value:

@@ -1,1 +1,6 @@
-"""Formulas that several models share: tail probabilities, moments and order statistics."""
+"""Formulas that several models share. Each file can be read alone.
+
+`moments.py` keeps a window's mean and variance, and `order.py` its median and quantiles. Tail
+probabilities come from `special.py` for Student's t, from `saddlepoint.py` for skewed
+distributions, and from `count_tails.py` for counts.
+"""

@@ -1,4 +1,4 @@
-"""Tail probabilities of a count, and the range of counts that a test lets pass.
+"""Tail probabilities of a count, and the range of counts that a test does not flag.
 
 Upper tails are P(X >= x) and lower tails P(X <= x): both include the count itself.
 """
@@ -16,8 +16,8 @@ from streamer.models.numerics.special import (
 )
 
 LARGEST_COUNT = 2.0**53
-LARGEST_EXACT = 1e6  # past this mean SciPy's far tails lose digits, and the saddlepoint does not
-KNOWN = 1e30  # so many points that the mean has no error
+LARGEST_EXACT = 1e6  # Above this mean, the saddlepoint is more precise than SciPy's far tails.
+KNOWN = 1e30  # A sample of this size stands for a mean that is known exactly.
 
 
 @kernel
@@ -40,7 +40,8 @@ def poisson_p(count: float, mean: float, side: int) -> float:
     """The p-value at a known mean. Side 0 doubles the smaller tail."""
     if side:
         return poisson_tail(count, mean, side)
-    # The median is within 1 of the mean, so only there can the farther tail be the smaller.
+    # The median is within 1 of the mean. So only a count that close to the mean can have its
+    # smaller tail on the other side.
     tail = poisson_tail(count, mean, 1 if count > mean else -1)
     if abs(count - mean) < 1:
         tail = min(tail, poisson_tail(count, mean, -1 if count > mean else 1))
@@ -58,8 +59,9 @@ def poisson_bounds(mean: float, side: int, level: float) -> tuple[float, float]:
 
 @kernel
 def _poisson_edge(mean: float, tail: float, side: int) -> float:
+    """The most extreme count whose tail is at least `tail`, by stepping from an approximation."""
     z = student_critical(tail, math.inf)
-    edge = float(max(0, round(mean + side * z * math.sqrt(mean) + (z * z - 1) / 6)))  # near
+    edge = float(max(0, round(mean + side * z * math.sqrt(mean) + (z * z - 1) / 6)))
     while edge + side >= 0 and poisson_tail(edge + side, mean, side) >= tail:
         edge += side
     while poisson_tail(edge, mean, side) < tail:
@@ -85,11 +87,12 @@ def count_bounds(
 
 @kernel
 def fit_counts(mean: float, variance: float, points: float) -> tuple[Sample, float]:
-    """The sample, never narrower than a Poisson, and the degrees of freedom of its dispersion.
+    """Fit a negative binomial. Returns it, and the degrees of freedom of its dispersion.
 
-    The dispersion is known only from the points that carry the total, and these are few where
-    counts are rare or come in bursts. With none, a long run of zeros still makes a burst unlikely.
-    The constants keep false alarms at the stated rate in simulation.
+    The variance is never taken to be below the mean. Where counts are rare or come in bursts, a few
+    points hold most of the total, and only those tell of the dispersion. `carrying` estimates their
+    number. Up to four degrees are added, so that a burst after a long run of zeros is still
+    unlikely. The constants keep false alarms at the stated rate in simulation.
     """
     dispersion = carrying = 0.0
     if mean > 0:
@@ -101,7 +104,7 @@ def fit_counts(mean: float, variance: float, points: float) -> tuple[Sample, flo
 
 @kernel
 def sample_p(count: float, sample: Sample, degrees: float, side: int) -> float:
-    """Allows for the error in the mean and, through Student's t, for that in the dispersion."""
+    """A count's p-value, allowing for error in the mean and (by Student's t) in the dispersion."""
     if side:
         return student_tail(_deviate(count, sample, side), degrees)
     deviate = max(_deviate(count, sample, 1), _deviate(count, sample, -1))
@@ -129,5 +132,5 @@ def _deviate(count: float, sample: Sample, side: int) -> float:
 
 @kernel
 def _across(sample: Sample, side: int) -> Sample:
-    """The continuity correction moves half a count between the value and the sample."""
+    """The sample with the half count that the continuity correction takes from the value."""
     return Sample(sample.mean + side / 2 / sample.size, sample.dispersion, sample.size)

@@ -1,7 +1,8 @@
 """The mean and spread of a window, from running sums that do not drift.
 
-Sums are of offsets from a centre, so a large level costs no digits. They are worked out afresh on
-each lap of the ring, and as soon as a large value leaves its rounding error behind.
+The sums are of offsets from a centre, so a high level costs no precision. They are recomputed each
+time the ring buffer wraps around. They are also recomputed when a very large value leaves the
+window, because its rounding error would swamp what remains.
 
 With `relative`, the spread is the gamma family's, x / mean - 1 - log(x / mean) in place of
 (x - mean)², and zeros are left out.
@@ -14,16 +15,16 @@ from streamer.events import Floats
 from streamer.models.numerics.saddlepoint import divergence
 from streamer.models.window import Ring, empty, push
 
-CANCELLED = 1e-4  # a sum that falls to this fraction of its peak has lost too many digits
-TINY = 1e-150  # counts as zero where spreads are relative, so that ratios stay finite
+CANCELLED = 1e-4  # A sum that falls to this fraction of its peak has lost too many digits.
+TINY = 1e-150  # With `relative`, smaller values count as zero, so that ratios stay finite.
 
 
 class Moments(Ring):
-    points: float  # The values in the sums.
+    points: float  # The number of values in the sums.
     centre: float
     offsets: float  # The sum of the values' offsets from the centre.
     distances: float  # The sum of their squares, or of their relative counterparts.
-    peak: float  # The largest that `distances` has been since it was last worked out afresh.
+    peak: float  # The largest that `distances` has been since it was last recomputed.
     mean: float
     spread: float  # The sample variance, or its relative counterpart.
 
@@ -65,7 +66,7 @@ def _distance(offset: float, value: float, centre: float, relative: bool) -> flo
 
 @kernel
 def _settle(state: Moments, relative: bool) -> bool:
-    """Set the mean and spread from the sums. False if they cannot be trusted."""
+    """Set the mean and spread from the sums. Returns False if rounding has spoiled them."""
     offset = state.offsets / state.points
     state.mean = state.centre + offset
     if relative and state.mean < CANCELLED * state.centre:
@@ -79,7 +80,9 @@ def _settle(state: Moments, relative: bool) -> bool:
 
 @kernel
 def _refresh(state: Moments, values: Floats, newest: float, relative: bool) -> None:
-    origin = 0.0 if relative else newest  # a flat window then has its value as the exact centre
+    """Recompute the sums from the window."""
+    # Measuring from the newest value gives a flat window exactly that value as its centre.
+    origin = 0.0 if relative else newest
     points = total = 0.0
     for value in values:
         if not relative or value >= TINY:

@@ -10,9 +10,10 @@ from streamer.events import Floats
 
 @kernel
 def ranks(ordered: Floats, first: float, second: float) -> tuple[int, int]:
-    """How many of one or more values are less than each of these.
+    """How many values are less than `first`, and how many less than `second`.
 
-    With many series the time goes on waiting for memory, so two bisections wait together.
+    `ordered` must not be empty. With many series, a binary search spends its time on cache misses.
+    Running both searches in one loop lets those overlap.
     """
     one, other, size = 0, 0, len(ordered)
     while size > 1:
@@ -44,7 +45,7 @@ def replace(ordered: Floats, old: float, new: float) -> None:
 
 @kernel
 def quantile(ordered: Floats, share: float) -> float:
-    """By linear interpolation, as in NumPy and R."""
+    """The quantile by linear interpolation, as in NumPy and R."""
     position = share * (len(ordered) - 1)
     below = int(position)
     step = ordered[min(below + 1, len(ordered) - 1)] - ordered[below]
@@ -56,7 +57,7 @@ def median_distance(ordered: Floats, centre: float, skipped: int = 0) -> float:
     """The median of the distances from the centre, leaving out the `skipped` smallest."""
     size = len(ordered)
     nearest = (size + skipped + 1) // 2
-    # That many values nearest the centre lie side by side. Find the first of them.
+    # The `nearest` values closest to the centre form one slice. Search for its start.
     low, high = 0, size - nearest
     while low < high:
         middle = (low + high) >> 1
@@ -72,7 +73,7 @@ def median_distance(ordered: Floats, centre: float, skipped: int = 0) -> float:
 
 @kernel
 def small_median(values: Floats) -> float:
-    """The least value that half of them do not exceed. For values too few to be worth sorting."""
+    """The lower median of a few unsorted values. It takes quadratic time, but no scratch space."""
     median = math.inf
     for value in values:
         below = 0

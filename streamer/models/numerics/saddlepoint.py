@@ -1,8 +1,9 @@
-"""How far a new value lies from a sample of skewed ones, on the scale of a normal deviate.
+"""Measures how far a new value lies from a skewed sample, as a normal deviate (a z-score).
 
 The value and the sample are tested for a common mean, so the error in the sample's mean is
-allowed for. The signed root r of the likelihood ratio, moved to r + log(u / r) / r by a
-saddlepoint correction, is normal far into the tails, and costs a few logarithms at any scale.
+allowed for. With r the signed root of the likelihood ratio and u the Wald statistic, the deviate is
+Barndorff-Nielsen's r* = r + log(u / r) / r. It is close to normal far into the tails, and costs
+only a few logarithms however large the values are.
 """
 
 import math
@@ -12,19 +13,22 @@ from typing import NamedTuple
 from streamer.compile.jit import kernel
 from streamer.models.transforms import LARGEST
 
-LARGEST_CORRECTION = 1.5  # it overshoots near the mean of a very skewed sample
+LARGEST_CORRECTION = 1.5  # The correction overshoots near the mean of a very skewed sample.
 TOLERANCE = 1e-9
 
 
 class Sample(NamedTuple):
-    mean: float  # above zero
-    dispersion: float  # 1 / shape: the variance is this times mean², plus the mean for counts
+    mean: float  # It must be above zero.
+    dispersion: float  # 1 / shape. The variance is this times mean², plus the mean for counts.
     size: float
 
 
 @kernel
 def divergence(step: float, ratio: float) -> float:
-    """step - log(ratio), where ratio = 1 + step. Taking both keeps it exact near 0 and near 1."""
+    """step - log(ratio), where ratio = 1 + step.
+
+    The caller passes both, because deriving one from the other loses digits where either is tiny.
+    """
     if abs(step) > 0.01:
         return step - math.log(ratio)
     series = 1 / 4 - step * (1 / 5 - step * (1 / 6 - step * (1 / 7 - step / 8)))
@@ -33,7 +37,7 @@ def divergence(step: float, ratio: float) -> float:
 
 @kernel
 def gamma_deviate(value: float, sample: Sample) -> float:
-    """For a positive value and a gamma sample."""
+    """The deviate of a positive value against a gamma sample."""
     mean, dispersion, points = sample
     pooled = (points * mean + value) / (points + 1)
     step = (value - mean) / (points + 1) / pooled
@@ -45,7 +49,7 @@ def gamma_deviate(value: float, sample: Sample) -> float:
 
 @kernel
 def count_deviate(cut: float, sample: Sample) -> float:
-    """For a cut halfway between two counts, and a negative binomial or Poisson sample."""
+    """The deviate of a half-integer `cut`, against a negative binomial or Poisson sample."""
     mean, dispersion, points = sample
     pooled = (points * mean + cut) / (points + 1)
     step = (cut - mean) / (points + 1)
@@ -73,18 +77,18 @@ def _corrected(deviance: float, wald: float, skewness: float, points: float) -> 
     root = math.copysign(math.sqrt(2 * deviance), wald)
     if abs(root) > 1e-4:
         correction = math.log(wald / root) / root
-    else:  # its limit
+    else:  # The formula nears 0 / 0 here, so its limit is used.
         correction = skewness / 6 * (points - 1) / math.sqrt(points * (points + 1))
     return root + min(correction, LARGEST_CORRECTION)
 
 
 @kernel
 def invert(deviate: Callable[[float, Sample], float], sample: Sample, target: float) -> float:
-    """The value at which `deviate` reaches `target`, by secants on its logarithm."""
+    """The value at which `deviate` reaches `target`, by the secant method on its logarithm."""
     mean = sample.mean
     low, high = math.log(1 / LARGEST / mean), math.log(LARGEST / mean)
     before, missed = 0.0, deviate(mean, sample) - target
-    # Start from the cube root's normal approximation, which is close unless the skew is large.
+    # Start from Wilson and Hilferty's cube root, which is close unless the skew is large.
     slope = (deviate(mean * 1.001, sample) - target - missed) / 0.001
     at = 3 * math.log(max(1 - missed / slope / 3, 0.1))
     for _ in range(100):

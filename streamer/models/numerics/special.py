@@ -23,10 +23,10 @@ def student_p(t: float, degrees: float, side: int) -> float:
 @kernel
 def student_critical(tail: float, degrees: float) -> float:
     """The t at which `student_tail` falls to `tail`."""
-    return -stdtrit(degrees, max(tail, 1e-100))  # farther out it overflows
+    return -stdtrit(degrees, max(tail, 1e-100))  # SciPy overflows on smaller tails.
 
 
 @kernel
 def tail_level(level: float, side: int) -> float:
-    """The share of a test's level that one tail gets. Bounds never cross the middle."""
+    """The part of a test's level that one tail gets. The cap keeps a bound on its own side."""
     return min(level, 0.5) if side else level / 2

@@ -1,6 +1,6 @@
-"""`poisson` and `negative-binomial`: tails of a count at the window's mean.
+"""`poisson` and `negative-binomial`: how unlikely a count is, given the window's mean.
 
-A run of equal counts is ordinary under both, so the rule for leaving a constant does not apply.
+Both expect runs of equal counts, so unlike other models they do not use `leaving_constant`.
 """
 
 import math
@@ -27,14 +27,14 @@ from streamer.models.window import copy_points, sign
 from streamer.structured import Rows
 
 POISSON = MODELS.index("poisson")
-ENOUGH = 30  # points, and events in them, that let the window's mean stand for the true one
+ENOUGH = 30  # With so many points, and so large a total, the window's mean is taken as exact.
 
 
 @methods
 class Counts(NamedTuple):
     """The score is the distance from the mean, in standard deviations."""
 
-    name: int  # index into MODELS
+    name: int  # An index into MODELS.
     state: Rows[Moments]
     window: Floats
 
@@ -78,7 +78,7 @@ class Counts(NamedTuple):
 
 @kernel
 def _fit(name: int, state: Moments) -> tuple[Sample, float]:
-    mean = np.rint(state.mean * state.points) / state.points  # the total is a whole number
+    mean = np.rint(state.mean * state.points) / state.points  # The total must be a whole number.
     if name == POISSON:
         return Sample(mean, 0.0, state.points), math.inf
     return fit_counts(mean, state.spread, state.points)

@@ -21,10 +21,10 @@ GAMMA = MODELS.index("gamma")
 
 @methods
 class Gamma(NamedTuple):
-    """The score is the normal deviate, which is tested as Student's t since the shape is fitted.
+    """The score is a normal deviate. It is tested as Student's t, since the shape is estimated.
 
-    The curve is fitted to the values above zero. A zero is as low as can be, unless the window
-    holds one already: then no value is too low.
+    The curve is fitted to the values above zero, so a zero is extremely low. But if the window
+    already holds a zero, no value is flagged as too low.
     """
 
     state: Rows[Moments]
@@ -77,7 +77,8 @@ class Gamma(NamedTuple):
 def _fit(state: Moments) -> Sample:
     """The shape k solves log k - digamma(k) = spread, here by a closed form good to 1.5%."""
     spread = max(state.spread, DUST**2 / 2)
-    if state.points < state.size and spread <= DUST**2:  # zeros and one other value
+    if state.points < state.size and spread <= DUST**2:
+        # The window has only zeros and one other value, so an exponential is assumed.
         return Sample(state.mean, 1.0, state.points)
     dispersion = 12 * spread / (3 - spread + math.sqrt((spread - 3) ** 2 + 24 * spread))
     return Sample(state.mean, dispersion, state.points)

@@ -1,4 +1,4 @@
-"""`normal`, `z`, `t` and `chisq`: one predictive t test, with a score to suit each name."""
+"""`normal`, `z`, `t` and `chisq`: they share one t test, and differ only in their score."""
 
 import math
 from typing import NamedTuple
@@ -29,7 +29,7 @@ T, CHISQ = MODELS.index("t"), MODELS.index("chisq")
 class Normal(NamedTuple):
     """After n normal points, (x - mean) / (sd √(1 + 1/n)) is Student's t with n - 1 degrees."""
 
-    name: int  # index into MODELS
+    name: int  # An index into MODELS.
     state: Rows[Moments]
     window: Floats
 
@@ -80,7 +80,7 @@ def _sd(state: Moments) -> float:
 
 @kernel
 def _widening(state: Moments) -> float:
-    """For the error in the mean."""
+    """The factor by which the error in the estimated mean widens the prediction."""
     return math.sqrt(1 + 1 / state.points)
 
 

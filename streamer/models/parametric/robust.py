@@ -26,19 +26,20 @@ from streamer.models.window import (
 from streamer.structured import Rows
 
 MAD = MODELS.index("mad")
-SD_PER_MAD = 1.4826  # under normal noise, where the MAD is half the range of the quartiles
-EFFICIENCY = 0.3675  # of either as a measure of scale, against the standard deviation
-# Keeping a long window sorted is mostly waiting for memory, so points join it in groups.
+SD_PER_MAD = 1.4826  # For normal data. Their MAD is also half their interquartile range.
+EFFICIENCY = 0.3675  # The statistical efficiency of both, relative to the standard deviation.
+# Inserting into a long sorted window costs mostly cache misses. So in a window of more than LONG
+# points, GROUP of them are inserted at a time.
 LONG, GROUP = 512, 16
 
 
 class Quartiles(Ring):
-    waiting: int  # The latest points, which are not yet in sorted order.
+    waiting: int  # The number of recent points that are not yet in the sorted copy.
     median: float
     low: float  # The score is the distance outside `low` and `high`, over `unit`.
     high: float
     unit: float
-    centre: float  # The test takes the distance from `centre`, over `scale`, for Student's t.
+    centre: float  # The distance from `centre`, over `scale`, is tested as Student's t.
     scale: float
     degrees: float
     displaced: Annotated[Floats, GROUP]  # The value that each waiting point pushed out.
@@ -46,10 +47,10 @@ class Quartiles(Ring):
 
 @methods
 class Robust(NamedTuple):
-    name: int  # index into MODELS
+    name: int  # An index into MODELS.
     state: Rows[Quartiles]
     window: Floats
-    ordered: Floats  # the same values, sorted
+    ordered: Floats  # A sorted copy of the window.
 
     def accepts(self, value: float) -> bool:
         return True
@@ -115,13 +116,14 @@ def _absorb(model: Robust, row: int, value: float) -> None:
 
 @kernel
 def mad_yardstick(ordered: Floats) -> tuple[float, float, float]:
-    """The score is the distance outside the first two of these, over the third."""
+    """`low`, `high` and `unit` for `mad`: the median twice, and the scaled MAD."""
     median = quantile(ordered, 0.5)
     return median, median, SD_PER_MAD * median_distance(ordered, median)
 
 
 @kernel
 def iqr_yardstick(ordered: Floats) -> tuple[float, float, float]:
+    """`low`, `high` and `unit` for `iqr`: the quartiles, and the distance between them."""
     low, high = quantile(ordered, 0.25), quantile(ordered, 0.75)
     return low, high, high - low
 
@@ -132,7 +134,7 @@ def _fit(state: Quartiles, ordered: Floats, name: int) -> None:
     low, high, unit = mad_yardstick(ordered) if name == MAD else iqr_yardstick(ordered)
     centre, sd_per_unit = (low + high) / 2, 1.0 if name == MAD else SD_PER_MAD / 2
     sd = unit * sd_per_unit
-    if sd <= DUST * abs(centre):  # most values are the same, so measure by the others
+    if sd <= DUST * abs(centre):  # Most values are equal, so the others must give the scale.
         first, last = _ties(ordered, centre)
         others = median_distance(ordered, centre, min(last - first, size - 1))
         sd = max(SD_PER_MAD * others, DUST * abs(centre))
@@ -141,14 +143,15 @@ def _fit(state: Quartiles, ordered: Floats, name: int) -> None:
         sd = max(sd, SD_PER_MAD / 2 * (_unrounded(ordered, 0.75) - _unrounded(ordered, 0.25)))
     state.low, state.high, state.unit = low, high, unit
     state.median, state.centre = quantile(ordered, 0.5), centre
-    # The errors in the centre and in the scale. The small terms are for windows of two or three.
+    # These allow for the errors in the estimated centre and scale. The terms 3 / size² and 0.1
+    # matter only in windows of two or three points.
     state.scale = sd * math.sqrt(1 + math.pi / 2 / size) * (1 + 3 / size**2)
     state.degrees = max(1.0, EFFICIENCY * size - 0.1)
 
 
 @kernel
 def _is_rounded(ordered: Floats) -> bool:
-    """Whether the middle value is tied. The spread may then fall short by as much as a step."""
+    """True if the median is tied. Values are then rounded, which can understate their spread."""
     middle = len(ordered) // 2
     below, value, above = ordered[middle - 1], ordered[middle], ordered[(middle + 1) % len(ordered)]
     return not (differs(below, value) and differs(value, above))
