@@ -64,7 +64,7 @@ services:
 
   forward:
     <<: *streamer
-    command: [forward, --alertmanager-url, "http://alertmanager:9093"]
+    command: [forward, --alertmanager-url, "http://alertmanager:9093", --forward-export-summaries]
     depends_on:
       streamer: {condition: service_healthy}
       alertmanager: {condition: service_healthy}

@@ -202,7 +202,6 @@ class Alert(msgspec.Struct, kw_only=True, gc=False):
     incident: str | None = None
     opens: bool = False
     severity: Literal["page", "notice"] | None = None
-    page_threshold: float | None = None
     reason: Literal["recovered", "rebaselined", "retired", "muted"] | None = None
     old_level: float | None = None
     new_level: float | None = None

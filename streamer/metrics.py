@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # the forwarder has no use for numba
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 P_VALUES = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 DISRUPTIONS = "retention", "truncation", "topic_recreated", "state_lost", "offsets_lost"
+MOST_OUTAGES = 100  # Each outage that is listed is a time series of its own in Prometheus.
 # Gauges of a partition, by the attribute of its detector's census that each one shows.
 CENSUS = {
     "open_incidents": "Incidents that are open.",
@@ -71,6 +72,32 @@ class ForwardMetrics(Vitals):
         self.firing = Gauge("firing", "Alerts that are firing.", **ours)
         self.history = Gauge("history", "Open incidents that were published too late.", **ours)
         self.failures = Counter("failures", "Failed attempts to update an Alertmanager.", **ours)
+        self._outages = Gauge("outages", "Outages that are paging.", **ours)
+        self._widths = Gauge(
+            "outage_alerts", "Firing alerts of the widest outages.", ["outage", "summary"], **ours
+        )
+        self._listed: set[tuple[str, str]] = set()
+
+    def survey(
+        self, alerts: Iterable[tuple[Mapping[str, str], Mapping[str, str]]], with_summaries: bool
+    ) -> None:
+        """Take the labels and the annotations of every alert that is firing."""
+        widths: collections.Counter[tuple[str, str]] = collections.Counter()
+        notices = 0
+        for labels, annotations in alerts:
+            if labels["severity"] == "page":
+                summary = annotations["outage_summary"] if with_summaries else ""
+                widths[labels["outage"], summary] += 1
+            else:
+                notices += 1
+        self.firing.set(widths.total() + notices)
+        self._outages.set(len(widths))
+        widest = dict(widths.most_common(MOST_OUTAGES))
+        for outage, width in widest.items():
+            self._widths.labels(*outage).set(width)
+        for outage in self._listed - widest.keys():
+            self._widths.remove(*outage)
+        self._listed = set(widest)
 
 
 class Metrics(Vitals):

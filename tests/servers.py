@@ -7,7 +7,7 @@ import sys
 import threading
 import urllib.error
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -79,17 +79,23 @@ def serving(answer, tls=None):
 
 
 @contextlib.contextmanager
-def prometheus(folder, port):
-    """Runs on the shipped config, scraping `port` as the service. Yields `query(expression)`."""
+def prometheus(folder, *ports):
+    """Runs on the shipped config, scraping the service and then the forwarder at these ports.
+
+    Yields `query(expression)`.
+    """
     require("prometheus")
     shipped = ROOT / "config/prometheus"
     config = yaml.safe_load((shipped / "prometheus.yml").read_text())
-    service = config["scrape_configs"][0] | {"static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+    jobs = [
+        job | {"static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+        for job, port in zip(config["scrape_configs"], ports, strict=False)
+    ]
     config |= {
         "global": {"scrape_interval": "250ms"},
         "rule_files": [str(shipped / name) for name in config["rule_files"]],
         "alerting": {},
-        "scrape_configs": [service],
+        "scrape_configs": jobs,
     }
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
@@ -113,13 +119,26 @@ def prometheus(folder, port):
 
 
 @contextlib.contextmanager
-def alertmanager(folder, port, webhook=None):
-    """Runs on the shipped routes, each receiver posting to `webhook`. Yields `alerts()`."""
+def alertmanager(folder, port, webhook=None, slack=None):
+    """Runs on the shipped routes, each receiver posting to `webhook`. Yields `alerts()`.
+
+    Pages also go through the shipped Slack receiver to the address `slack`.
+    """
     require("prometheus-alertmanager")
-    config = yaml.safe_load((ROOT / "config/alertmanager/alertmanager.yml").read_text())
-    config["route"] |= {"group_by": ["..."], "group_wait": "100ms", "group_interval": "200ms"}
-    for receiver in config["receivers"]:
-        receiver["webhook_configs"] = [{"url": webhook}] if webhook else []
+    shipped = ROOT / "config/alertmanager"
+    config = yaml.safe_load((shipped / "alertmanager.yml").read_text())
+    config["templates"] = [str(shipped / name) for name in config["templates"]]
+    config["route"] |= {"group_wait": "100ms", "group_interval": "200ms"}
+    receivers = {receiver["name"]: receiver for receiver in config["receivers"]}
+    config["receivers"] = [receivers["pages"], receivers["notices"]]
+    for receiver in config["receivers"] if webhook else ():
+        receiver["webhook_configs"] = [
+            receivers["webhook"]["webhook_configs"][0] | {"url": webhook}
+        ]
+    if slack:
+        (folder / "slack-url").write_text(slack)
+        address = {"api_url_file": str(folder / "slack-url")}
+        receivers["pages"]["slack_configs"] = [receivers["slack"]["slack_configs"][0] | address]
     (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     url = f"http://127.0.0.1:{port}"
     with running(
@@ -132,3 +151,33 @@ def alertmanager(folder, port, webhook=None):
     ):
         eventually(lambda: get(f"{url}/-/ready")[0] == 200)
         yield lambda: json.loads(get(f"{url}/api/v2/alerts")[1])
+
+
+@contextlib.contextmanager
+def recorder():
+    """A server that keeps what is posted to it, in `messages`. It answers GET with `status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"ok")
+
+        def do_GET(self):
+            server.requests.append((self.path, self.headers["Authorization"]))
+            self.send_response(server.status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages, server.requests = [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

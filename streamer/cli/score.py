@@ -68,12 +68,14 @@ def main(arguments: argparse.Namespace) -> None:
         title = f"{titles[0]} and {len(paths) - 1} more files" if paths[3:] else ", ".join(titles)
         report = Report(detector, title, compare)
     with Interrupt() as interrupt:
-        run = Scoring((report or detector).feed_in_parts, arguments.list_skipped, interrupt)
+        feed = (report or detector).feed_in_parts
+        run = Scoring(feed, settings, arguments.list_skipped, interrupt)
         with progress("Scoring", size) as advance:
             failures = run.score_all(paths, settings, advance)
         if not interrupt.happened:  # An interrupted bucket has only part of its count.
             for outcome in (report or detector).finish_in_parts():
                 run.publish(outcome)
+        run.printer.flush()
         if run.events:
             census = detector.census()
             summary(
@@ -81,6 +83,7 @@ def main(arguments: argparse.Namespace) -> None:
                 series=census.warming + census.ready + census.evicted,
                 flagged=run.flagged,
                 incidents=run.incidents,
+                pages=run.timeline.outages.pages(),
                 seconds=time.perf_counter() - started,
                 skipped=run.skipped,
             )
@@ -100,13 +103,18 @@ class Scoring:
     def __init__(
         self,
         feed: Callable[["Batch"], Iterable["Outcome"]],
+        settings: ScoreSettings,
         list_skipped: bool,
         interrupt: Interrupt,
     ) -> None:
+        from streamer.outages.timeline import Timeline
         from streamer.report.terminal import AlertPrinter
 
         self._feed, self._list_skipped, self._interrupt = feed, list_skipped, interrupt
-        self._show = AlertPrinter().show if sys.stdout.isatty() else _write_lines
+        self.timeline = Timeline(settings.zone, every_event=settings.publish == "all")
+        self.printer = AlertPrinter(self.timeline)
+        self._show: Callable[[Sequence[Alert]], None]
+        self._show = self.printer.show if sys.stdout.isatty() else self._write_lines
         self.events = self.flagged = self.incidents = 0
         self.skipped: Counter[str] = Counter()
 
@@ -154,9 +162,11 @@ class Scoring:
         self.flagged += int(outcome.scores["flagged"].sum())
         self.incidents += int(outcome.scores["opens"].sum())
 
+    def _write_lines(self, alerts: Sequence["Alert"]) -> None:
+        from streamer.formats.encoder import json_lines
 
-def _write_lines(alerts: Sequence["Alert"]) -> None:
-    from streamer.formats.encoder import json_lines
-
-    sys.stdout.buffer.write(json_lines(alerts))
-    sys.stdout.buffer.flush()
+        sys.stdout.buffer.write(json_lines(alerts))
+        sys.stdout.buffer.flush()
+        for alert in alerts:
+            if alert.incident:  # The summary counts the pages here too.
+                self.timeline.outages.add(alert)

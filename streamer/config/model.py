@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta
 
 from streamer.config.fields import setting
+from streamer.config.zone import ZoneSettings
 from streamer.errors import StreamerError
 
 Positive = Annotated[float, Meta(gt=0, le=1e300)]
@@ -30,7 +30,7 @@ FEWEST_TESTS, MOST_TESTS = 20.0, 1000.0  # The limits on `tests` where a series'
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
+class ModelSettings(ZoneSettings):
     model: ModelName = setting(
         "auto",
         "One of auto, kde, poisson, negative-binomial, gamma, normal, z, t, chisq, iqr, mad.",
@@ -75,17 +75,9 @@ class ModelSettings:
         "The least and the greatest possible value, such as [0, 100]. It limits the band, and a "
         "drift alert says when the limit will be reached. Use inf for an open end.",
     )
-    timezone: str = setting(
-        "UTC", "IANA zone for daily and weekly patterns, and for times written without a zone."
-    )
 
     def __post_init__(self) -> None:
-        try:
-            ZoneInfo(self.timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise StreamerError(
-                f"Unknown timezone {self.timezone!r}. Use an IANA name, such as Europe/Paris."
-            ) from None
+        ZoneSettings.__post_init__(self)
         if self.range and not (len(self.range) == 2 and self.range[0] < self.range[1]):
             raise StreamerError("A range is the least value, then the greatest, as in [0, 100].")
         if self.density_below is not None and self.model != "kde":

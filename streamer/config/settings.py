@@ -36,7 +36,7 @@ class RunSettings(DecoderSettings, OutputSettings, ServiceSettings, MonitoringSe
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForwarderSettings(_Combined, KafkaSettings, MonitoringSettings, ForwardSettings):
+class ForwarderSettings(_Combined, ForwardSettings, KafkaSettings, MonitoringSettings):
     """For `forward`, which reads alerts from Kafka and sends them to Alertmanager."""
 
 

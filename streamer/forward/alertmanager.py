@@ -14,8 +14,8 @@ from streamer.errors import StreamerError
 from streamer.forward.firing import Firing, Labels, rfc3339
 
 log = logging.getLogger(__name__)
-SKEW = 5  # seconds by which an end is dated back, in case Alertmanager's clock is behind ours
-LEASE = 10  # intervals after which an alert lapses, should the forwarder die
+SKEW = 5  # An end is dated back by this many seconds, in case Alertmanager's clock is behind ours.
+LEASE = 10  # An alert lapses after this many intervals, should the forwarder die.
 PER_REQUEST = 1000
 
 
@@ -25,7 +25,7 @@ class Alertmanager:
         self.in_step = False
         self._fault = ""
         self._sent: dict[Labels, Firing] | None = None
-        self._headers()  # so that a wrong secret is refused at the start
+        self._headers()  # This refuses a wrong secret at the start.
 
     def sync(self, firing: dict[Labels, Firing], *, repeat: bool) -> None:
         """Send what has begun or ended. With `repeat`, send all, in case it has restarted."""
@@ -50,12 +50,12 @@ class Alertmanager:
             if repeat or sent.get(labels) != each
         ]
         alerts += [_posted(labels, sent[labels], now - SKEW) for labels in sent.keys() - firing]
-        self._sent = sent | firing  # what may be firing, if a request fails halfway
+        self._sent = sent | firing  # Any of these may be firing, if a request fails halfway.
         for start in range(0, len(alerts), PER_REQUEST):
             self._request("POST", body=json.dumps(alerts[start : start + PER_REQUEST]))
         self._sent = firing
         if repeat and not alerts:
-            self._left_firing(now)  # to find out that it is down before there is a page to send
+            self._left_firing(now)  # This finds out that it is down before there is a page.
 
     def _left_firing(self, now: float) -> dict[Labels, Firing]:
         """The alerts that an earlier run left firing. They may have been resolved since."""
@@ -102,4 +102,4 @@ def _posted(labels: Labels, firing: Firing, until: float) -> dict[str, Any]:
         "annotations": firing.annotations,
         "startsAt": rfc3339(min(firing.since, until)),
         "endsAt": rfc3339(until),
-    }
+    } | ({"generatorURL": firing.graph} if firing.graph else {})

@@ -1,128 +1,160 @@
 """What should be firing. It follows from the alerts topic alone, so a restart changes nothing."""
 
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
+from urllib.parse import quote
 
-from streamer.config.forward import ForwardSettings
+from streamer.config.forward import PLACEHOLDER, ForwardSettings
 from streamer.events import Alert
-from streamer.report.terminal import explain
-from streamer.wording import number
+from streamer.outages import Incident, Outage, Outages, headline, sentence
 
-Labels = frozenset[tuple[str, str]]  # Alertmanager's identity of an alert
-DETAILS = ("value", "expected", "lower", "upper", "observed", "p_value", "model", "view")
+Labels = frozenset[tuple[str, str]]  # Alertmanager's identity of an alert.
+DETAILS = (
+    *("value", "quantity", "expected", "lower", "upper", "observed"),
+    *("p_value", "model", "view"),
+)
+HOUR = 3600
+# An incident is remembered for this long after it has stopped firing, because others may yet be
+# linked to it, and their outage may bear its id.
+MEMORY = 24 * HOUR
 
 
 class Firing(NamedTuple):
     since: float
     annotations: dict[str, str]
+    graph: str = ""
 
 
-@dataclass(slots=True)
-class Incident:
-    first: Alert  # whose labels are kept, since other labels would make it a new alert
-    latest: Alert
-    since: float
-    until: float = 0.0
-    pages: bool = False
-    live: bool = False  # True if it was published soon after its event, and so is no history
+class Forwarded:
+    """Turns the incidents on the alerts topic into Alertmanager's alerts."""
 
-
-class Incidents:
     def __init__(self, settings: ForwardSettings, source: str) -> None:
-        self.changed = False  # True if an alert has begun or ended since `firing` was called
-        self._settings, self._source = settings, source
-        self._open: dict[str, Incident] = {}
-        self._held: dict[str, Incident] = {}  # rebaselined ones, at most one for each series
+        self.changed = False  # True if an alert may have begun or ended since `firing` was called.
+        self.held_back: dict[str, Incident] = {}  # Pages that came too late. The caller clears it.
+        self._settings, self._source, self._zone = settings, source, settings.zone
+        self._outages = Outages()
+        self._moved: dict[str, Incident] = {}  # Each series' latest incident that was rebaselined.
 
     def add(self, alert: Alert, published: float) -> None:
-        resolves, pages = alert.kind == "resolved", alert.severity == "page"
         if not alert.incident:
             return
-        happened = _seconds(alert.timestamp)
-        # A producer's fast clock must not make an alert start after it ends.
-        new = Incident(alert, alert, since=min(happened, published))
-        incident = self._open.setdefault(alert.incident, new)
-        before = incident.pages, self._fires(incident)
-        if alert.flagged or alert.kind != "event":
-            incident.latest = alert
-        incident.pages |= pages
-        incident.live |= published - happened <= self._settings.forward_max_delay
-        incident.until = published + self._settings.forward_max_age
-        if resolves:
-            del self._open[alert.incident]
-        if resolves and alert.reason == "rebaselined":
-            self._hold(incident, published)
-        if self._fires(incident) and (resolves or before != (incident.pages, True)):
-            self.changed = True
+        known = self._outages.incidents.get(alert.incident)
+        was_live = known is not None and self._is_live(known)
+        news = self._outages.add(alert, published)
+        if not (incident := known or self._outages.incidents.get(alert.incident)):
+            return
+        if self._is_live(incident):
+            self.held_back.pop(incident.id, None)
+        elif alert.severity == "page" and (alert.opens or (news and not incident.resolution)):
+            self.held_back[incident.id] = incident
+        if alert.reason == "rebaselined":
+            self._moved[alert.key] = incident
+        self.changed |= news or was_live != self._is_live(incident)
 
     def firing(self, now: float) -> dict[Labels, Firing]:
         self.changed = False
-        self._open = {name: each for name, each in self._open.items() if each.until > now}
-        self._held = {key: each for key, each in self._held.items() if each.until > now}
+        outages = {outage: self._fire(outage.members, now) for outage in self._outages.paging()}
+        firing: dict[Labels, Firing] = {}
+        for outage, members in outages.items():
+            if members:
+                firing |= self._alerts(outage, members, "page", now)
+        for notice in self._fire(self._notices(), now):
+            firing |= self._alerts(Outage(notice.id, [notice]), [notice], "notice", now)
+        return firing
+
+    def history(self, now: float) -> int:
+        """The open incidents that would fire, had they been published in time."""
+        paging = (member for outage in self._outages.paging() for member in outage.members)
+        return sum(
+            not (self._is_live(each) or each.resolution) and self._until(each) > now
+            for each in (*paging, *self._notices())
+        )
+
+    def forget(self, now: float) -> None:
+        self._outages.forget(lambda incident: self._until(incident) + MEMORY < now)
+        self._moved = {key: each for key, each in self._moved.items() if self._until(each) > now}
+
+    def _notices(self) -> list[Incident]:
+        incidents = self._outages.incidents.values() if self._settings.forward_notices else ()
+        return [incident for incident in incidents if not self._outages.of(incident.id)]
+
+    def _is_live(self, incident: Incident) -> bool:
+        return incident.delay <= self._settings.forward_max_delay
+
+    def _until(self, incident: Incident) -> float:
+        if incident.is_rebaselined:
+            return incident.updated + self._settings.forward_hold
+        return incident.updated + (0 if incident.resolution else self._settings.forward_max_age)
+
+    def _fire(self, incidents: Iterable[Incident], now: float) -> list[Incident]:
+        """Those that are open, and each series' latest one that is held at a new level."""
+        current = [each for each in incidents if self._is_live(each) and self._until(each) > now]
+        held = {each.first.key: each for each in current if each.is_rebaselined}
+        return [*(each for each in current if not each.resolution), *held.values()]
+
+    def _alerts(
+        self, outage: Outage, members: list[Incident], severity: str, now: float
+    ) -> dict[Labels, Firing]:
+        summary = headline(outage, self._zone)
         return {
-            self._labels(incident): Firing(min(incident.since, now), _annotations(incident))
-            for incident in (*self._open.values(), *self._held.values())
-            if self._fires(incident)
+            self._labels(member, outage, severity): Firing(
+                # A producer's fast clock must not make an alert start after it ends.
+                max(min(member.opened, member.announced, now), 0),
+                self._annotations(member) | {"outage_summary": summary},
+                _graph(self._settings.forward_graph_url, member),
+            )
+            for member in members
         }
 
-    def history(self) -> int:
-        """Open incidents that would fire, had they been published in time."""
-        return sum(self._wanted(each) and not each.live for each in self._open.values())
-
-    def _hold(self, incident: Incident, published: float) -> None:
-        incident.until = published + self._settings.forward_hold
-        key = incident.first.key
-        if self._fires(incident):
-            self._held[key] = incident
-        elif key in self._held:
-            self._held[key].latest = incident.latest  # the level has moved again
-
-    def _wanted(self, incident: Incident) -> bool:
-        return incident.pages or self._settings.forward_notices
-
-    def _fires(self, incident: Incident) -> bool:
-        return incident.live and self._wanted(incident)
-
-    def _labels(self, incident: Incident) -> Labels:
-        first = incident.first
+    def _labels(self, incident: Incident, outage: Outage, severity: str) -> Labels:
+        first = incident.first  # Other labels than those of the first would make it a new alert.
         labels = {
-            "alertname": "StreamerSilence" if first.kind == "silence" else "StreamerAnomaly",
-            "severity": "page" if incident.pages else "notice",
+            "alertname": "StreamerSilence" if incident.is_silence else "StreamerAnomaly",
+            "severity": severity,
             "key": first.key,
-            "incident": first.incident or "",
+            "incident": incident.id,
+            "outage": outage.id,
             "source": self._source,
         }
         for name, value in sorted((first.labels or {}).items()):
             name = re.sub(r"[^a-zA-Z0-9_]|^(?=\d)|^$", "_", name)
-            while name in labels:  # so that a series' own label cannot change where it is routed
+            while name in labels:  # A series' own label must not change where it is routed.
                 name = f"exported_{name}"
             labels[name] = value
         return frozenset((name, value) for name, value in labels.items() if value)
+
+    def _annotations(self, incident: Incident) -> dict[str, str]:
+        key, latest = incident.first.key, incident.latest
+        # The level may have moved again since, in an incident that does not fire.
+        if incident.resolution and (moved := self._moved.get(key, incident).resolution):
+            return _of_new_level(moved, self._until(incident), self._zone)
+        values = ((name, getattr(latest, name)) for name in DETAILS)
+        details = {name: str(value) for name, value in values if value is not None}
+        return {"summary": f"{key}: {sentence(incident.first, self._zone)}", **details}
 
 
 def rfc3339(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def _seconds(timestamp: str) -> float:
-    try:
-        return max(datetime.fromisoformat(timestamp).timestamp(), 0)
-    except ValueError:
-        return 0  # which makes it count as history
+def _of_new_level(alert: Alert, until: float, zone: tzinfo) -> dict[str, str]:
+    return {
+        "summary": f"{alert.key}: {sentence(alert, zone)}",
+        "description": "The detector now takes this level as normal, though the fault may go on. "
+        f"This alert ends at {rfc3339(until)}.",
+        "old_level": str(alert.old_level),
+        "new_level": str(alert.new_level),
+    }
 
 
-def _annotations(incident: Incident) -> dict[str, str]:
-    alert = incident.latest
-    if alert.reason == "rebaselined":
-        return {
-            "summary": f"{alert.key}: the level is {number(alert.new_level)}, "
-            f"and was {number(alert.old_level)}",
-            "description": "The detector now takes this level as normal, though the fault may go "
-            f"on. This alert ends at {rfc3339(incident.until)}.",
-            "old_level": str(alert.old_level),
-            "new_level": str(alert.new_level),
-        }
-    details = {name: str(value) for name in DETAILS if (value := getattr(alert, name)) is not None}
-    return {"summary": f"{alert.key}: {explain(alert)}", **details}
+def _graph(url: str, incident: Incident) -> str:
+    if not url:
+        return ""
+    values = dict(incident.traits.labels) | {
+        "key": incident.first.key,
+        "metric": incident.first.key.partition("{")[0],
+        "from": str(int(1000 * (incident.opened - HOUR))),
+    }
+    return PLACEHOLDER.sub(lambda match: quote(values.get(match[1], ""), safe=""), url)

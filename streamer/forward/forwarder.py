@@ -1,38 +1,92 @@
 """The forwarder's loop."""
 
+import heapq
+import logging
+import math
 import time
+from collections.abc import Iterable, Iterator
+from itertools import count
 from threading import Event
 
-from streamer.bus.commands.follow import Follower
+from streamer.bus.commands.follow import Follower, Published
 from streamer.config.settings import ForwarderSettings
 from streamer.forward.alertmanager import Alertmanager
-from streamer.forward.firing import Incidents
+from streamer.forward.firing import MEMORY, Forwarded
 from streamer.metrics import ForwardMetrics
+from streamer.wording import counted
 
-PAUSE = 1.0  # least seconds between syncs, so that a storm of changes is sent together
+log = logging.getLogger(__name__)
+PAUSE = 1.0  # The least seconds between syncs, so that a storm of changes is sent together.
+SETTLE = 2.0  # The seconds that an alert waits for those that other workers published before it.
 
 
 def forward(settings: ForwarderSettings, metrics: ForwardMetrics, stop: Event) -> None:
     """Run until `stop`. Alerts are left firing then, so that a restart does not resolve them."""
-    with Follower(settings, max(settings.forward_max_age, settings.forward_hold)) as follower:
+    past = max(settings.forward_max_age, settings.forward_hold) + MEMORY
+    with Follower(settings, past) as follower:
         source = f"{settings.alerts_topic}@{follower.cluster}"
-        incidents = Incidents(settings, source)
+        forwarded, waiting = Forwarded(settings, source), Watermark()
         targets = [Alertmanager(url, settings, source) for url in settings.alertmanager_url]
-        synced = repeated = -float("inf")
+        synced = repeated = warned = -math.inf
+        start = math.inf  # Until all that was there at the start is in, an incident may have ended.
         while not stop.is_set():
             metrics.beat()
-            for alert, published in follower.poll():
-                incidents.add(alert, published)
-            clock = time.monotonic()
+            waiting.add(follower.poll(), time.time())
+            if follower.caught_up and start == math.inf:
+                start = waiting.last_due
+            now, clock = time.time(), time.monotonic()
+            for alert, published in waiting.release(now):
+                forwarded.add(alert, published)
             repeat = clock - repeated >= settings.forward_interval
-            behind = incidents.changed or not all(target.in_step for target in targets)
-            # Until it has caught up, an incident that looks open may have been resolved.
-            if follower.caught_up and (repeat or (behind and clock - synced >= PAUSE)):
-                firing = incidents.firing(time.time())
+            if forwarded.held_back and clock - warned >= settings.forward_interval:
+                _warn_of_history(forwarded, settings)
+                warned = clock
+            behind = forwarded.changed or not all(target.in_step for target in targets)
+            if now >= start and (repeat or (behind and clock - synced >= PAUSE)):
+                if repeat:
+                    forwarded.forget(now)
+                firing = forwarded.firing(now)
                 for target in targets:
                     target.sync(firing, repeat=repeat)
                 synced, repeated = time.monotonic(), clock if repeat else repeated
-                metrics.firing.set(len(firing))
-                metrics.history.set(incidents.history())
+                alerts = ((dict(labels), each.annotations) for labels, each in firing.items())
+                metrics.survey(alerts, with_summaries=settings.forward_export_summaries)
+                metrics.history.set(forwarded.history(now))
                 metrics.failures.inc(sum(not target.in_step for target in targets))
                 metrics.ready = any(target.in_step for target in targets)
+
+
+class Watermark:
+    """Holds each alert until `SETTLE` seconds after it was published.
+
+    An outage is named after the member that was published first, but another worker may commit a
+    later one sooner. Without the wait, the outage would go out under one name and then another.
+    """
+
+    def __init__(self) -> None:
+        self.last_due = -math.inf
+        self._heap: list[tuple[float, int, Published]] = []
+        self._arrivals = count()
+
+    def add(self, records: Iterable[Published], now: float) -> None:
+        for record in records:
+            due = min(record.time, now) + SETTLE  # A worker's fast clock must not delay its pages.
+            heapq.heappush(self._heap, (due, next(self._arrivals), record))
+            self.last_due = max(self.last_due, due)
+
+    def release(self, now: float) -> Iterator[Published]:
+        while self._heap and self._heap[0][0] <= now:
+            yield heapq.heappop(self._heap)[2]
+
+
+def _warn_of_history(forwarded: Forwarded, settings: ForwarderSettings) -> None:
+    nearest = min(forwarded.held_back.values(), key=lambda incident: incident.delay)
+    log.warning(
+        "Held back %s as history, because forward_max_delay is %g s. The most recent, of %r, was "
+        "published %.0f s after its event. If events always come this late, raise the setting.",
+        counted(len(forwarded.held_back), "incident"),
+        settings.forward_max_delay,
+        nearest.first.key,
+        nearest.delay,
+    )
+    forwarded.held_back.clear()

@@ -13,18 +13,19 @@ on their order, so `forward`, `tail`, `score` and the report all agree.
     outages.of(alert.incident)           # Its outage, or None if it is only a notice.
     outages.pages()                      # How many pages the on-call engineer has had.
 
-    sentence(incident.worst, zone)       # "1,311 at 03:00, where about 450 is usual at this hour"
+    sentence(incident.first, zone)       # "1,311 at 03:00, where about 450 is usual at this hour"
 
-`sentence` takes any alert, and an incident's own sentence is that of its `worst` one, by
-`strength`. Both functions return users' text as it is, so escape it for where it is shown.
+`sentence` takes any alert, and an incident's own sentence is that of the alert that opened it. Both
+functions return users' text as it is, so escape it for where it is shown.
 
 Start reading at `grouping.py`. `incident.py` gathers the alerts of one incident, `traits.py` reads
-what a series is and where it runs, `crowds.py` finds the notices that earn a page together,
-`links.py` says which incidents belong together, and `words.py` writes the sentences.
+what a series is and where it runs, `crowds.py` finds the notices that earn a page together, and
+`links.py` says which incidents belong together. `words.py` writes the sentences, and `timeline.py`
+chooses the rows that a terminal shows.
 """
 
 from streamer.outages.grouping import Outage, Outages
-from streamer.outages.incident import Incident, strength
+from streamer.outages.incident import Incident
 from streamer.outages.words import headline, sentence
 
-__all__ = ["Incident", "Outage", "Outages", "headline", "sentence", "strength"]
+__all__ = ["Incident", "Outage", "Outages", "headline", "sentence"]

@@ -1,28 +1,29 @@
 """Finds the notices that earn a page together, because too many hosts have the same symptom.
 
 A large healthy fleet opens notices all day, so some always coincide. The incidents of a window are
-a crowd only if they pass two tests. They must be too many for the false-alarm rate that the
-detector states for its whole fleet. And they must be too many for the rate at which that symptom
-was really seen in the hours before, which guards against series that flag more than they should.
+therefore held against the rate at which the same symptom was seen in the hours before. That needs
+no knowledge of the fleet's size, and it also holds for series that flag more than they should.
 
 A source counts once however many of its series flag, since those are far from independent.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 
-import numpy as np
-from scipy.special import bdtrc, pdtrc
+from scipy.special import bdtrc
 
 from streamer.outages.incident import Incident
 
-CROWD = 5  # The fewest sources that make a crowd.
+CROWD = 8  # The fewest sources that make a crowd.
 CELL = 300.0  # Openings are filed in cells of this many seconds. A window is two adjacent cells.
 BASELINE = 24  # The cells before a window that show how common its symptom is.
-FALSE_CROWDS_PER_PAGE = 0.01  # The share of the budget of false pages that one test may spend.
-LEVEL = 1e-5  # The p-value below which a window stands out from its baseline.
-# For alerts that do not state theirs: that of 1,000 series with an event a minute.
-PAGE_THRESHOLD = 1 / (1000 * 1440)
+# The slow start of a fault must not hide the rest of it. So this many cells just before a window
+# are left out, and a baseline counts as at least this long.
+GUARD, SHORTEST = 2, 6
+STEADY = 3  # This many incidents in a baseline show that the symptom is a common one.
+# The p-value below which a window stands out. A fleet of 100,000 series tests some 10,000 windows
+# a day that have any chance, so this spends about a hundredth of a false page a day.
+LEVEL = 1e-6
 EVERYWHERE = None  # In place of a scope, for a symptom across all scopes.
 
 Topic = tuple[Hashable, Hashable]  # A symptom and a scope.
@@ -66,7 +67,9 @@ class Crowds:
             cells = self._cells.get(topic, {})
             if len(cells) < CROWD and sum(map(len, cells.values())) < CROWD:
                 continue
-            for window in {cell + ahead for cell in changed for ahead in range(BASELINE + 2)}:
+            for window in {
+                cell + ahead for cell in changed for ahead in range(BASELINE + GUARD + 2)
+            }:
                 affected |= self._formed.pop((topic, window), None) is not None
                 if (formed := _formation(cells, window, topic[1] is EVERYWHERE)) is not None:
                     self._formed[topic, window], affected = formed, True
@@ -100,8 +103,8 @@ def _formation(cells: Cells, window: int, across_scopes: bool) -> float | None:
     """
     if len(members := _members(cells, window)) < CROWD:
         return None
-    usual = sum(_sources(cells.get(window - 2 - back, ())) for back in range(BASELINE))
-    if not _stands_out(_sources(members), usual):
+    baseline = [_sources(cells.get(window - 2 - GUARD - back, ())) for back in range(BASELINE)]
+    if not _stands_out(_sources(members), baseline):
         return None
     members.sort(key=lambda incident: (incident.announced, incident.id))
     size = CROWD
@@ -111,29 +114,17 @@ def _formation(cells: Cells, window: int, across_scopes: bool) -> float | None:
             # One service's outage must not make a crowd of the chance notices of all the others.
             largest, _ = Counter(each.traits.scope for each in witnesses).most_common(1)[0]
             witnesses = [each for each in witnesses if each.traits.scope != largest]
-        if _stands_out(_sources(witnesses), usual) and _beyond_chance(witnesses):
+        if _stands_out(_sources(witnesses), baseline):
             return members[size - 1].announced
         size += 1 + size // 32  # Longer steps keep the work near linear.
     return None
 
 
-def _stands_out(count: int, usual: int) -> bool:
-    """The exact binomial test that the window has a higher rate than its baseline."""
-    return count >= CROWD and bool(bdtrc(count - 1, count + usual, 2 / (BASELINE + 2)) < LEVEL)
-
-
-def _beyond_chance(incidents: Sequence[Incident]) -> bool:
-    """Whether, for some k, a healthy fleet would hardly ever open k incidents this strong at once.
-
-    It opens one with a p-value of p or less `p / page_threshold` times a day, for a budget of one
-    false page a day. The others that fall into the same window have a Poisson distribution.
-    """
-    strongest: dict[Hashable, float] = {}
-    for incident in incidents:
-        first, source = incident.first, incident.traits.source
-        rate = (first.p_value or 0.0) / (first.page_threshold or PAGE_THRESHOLD)
-        strongest[source] = min(rate, strongest.get(source, rate))
-    daily = np.sort(list(strongest.values()))[CROWD - 1 :]
-    others = np.arange(CROWD - 1, len(strongest))
-    crowds_a_day = daily * pdtrc(others - 1, daily * 2 * CELL / 86400)
-    return bool((crowds_a_day < FALSE_CROWDS_PER_PAGE).any())
+def _stands_out(count: int, baseline: list[int]) -> bool:
+    """The exact binomial test that a window has a higher rate than the cells before it."""
+    usual, cells = sum(baseline), len(baseline)
+    if usual >= STEADY:
+        # The detector or the reader may have started only just now, so the cells before the first
+        # incident are no evidence that the symptom is rare.
+        cells = max(SHORTEST, *(back for back, sources in enumerate(baseline, 1) if sources))
+    return count >= CROWD and bool(bdtrc(count - 1, count + usual, 2 / (cells + 2)) < LEVEL)

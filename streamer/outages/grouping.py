@@ -53,25 +53,24 @@ class Outages:
     def add(self, alert: Alert, published: float | None = None) -> bool:
         """Take in an alert. Returns whether it opens an incident, makes it a page or ends it.
 
-        The alerts of one series must come in their order. `published` is the time of the Kafka
-        record, and defaults to that of the event.
+        `published` is the time of the Kafka record, and defaults to that of the event.
         """
         if not alert.incident:
             return False
         happened = seconds(alert)
         published = happened if published is None else published
         incident = self.incidents.get(alert.incident)
-        new = incident is None
+        new = incident is None or (alert.opens and not incident.first.opens)
         if incident is None:
             incident = self.incidents[alert.incident] = Incident(alert, happened, published)
-            if alert.opens and alert.kind == "event":
-                self._crowds.add(incident)
         paged, was_open = incident.paged, incident.resolution is None
         incident.add(alert, happened, published)
+        if new and alert.opens and not incident.is_silence:
+            self._crowds.add(incident)
         promoted, ends = incident.paged != paged, was_open and incident.resolution is not None
         if promoted:
             self._paged.add(incident)
-        self._stale |= promoted or (ends and self._is_grouped(incident))
+        self._stale |= (new or promoted or ends) and self._is_grouped(incident)
         self._ended += ends
         if ends and self._ended > 1.5 * KEPT:
             self._trim()

@@ -16,7 +16,7 @@ def seconds(alert: Alert) -> float:
         return 0.0
 
 
-def strength(alert: Alert) -> tuple[float, float]:
+def _strength(alert: Alert) -> tuple[float, float]:
     """Greater for a worse alert: by p-value, and by score where the p-values are equal."""
     return -(1.0 if alert.p_value is None else alert.p_value), alert.score or 0.0
 
@@ -26,7 +26,7 @@ class Incident:
 
     __slots__ = (
         *("announced", "delay", "ended", "first", "id", "latest", "opened", "paged"),
-        *("resolution", "traits", "updated", "worst"),
+        *("resolution", "traits", "updated", "worst", "__weakref__"),
     )
 
     def __init__(self, alert: Alert, happened: float, published: float) -> None:
@@ -50,9 +50,10 @@ class Incident:
         if alert.kind == "resolved":
             self.resolution, self.ended = alert, happened
         elif alert.flagged:
-            self.latest = alert
-            if strength(alert) > strength(self.worst):
-                self.worst = alert
+            self.latest, self.worst = alert, max(self.worst, alert, key=_strength)
+        if alert.opens and not self.first.opens:
+            self.first, self.traits = alert, traits_of(alert)
+            self.opened, self.announced = happened, published
 
     @property
     def is_silence(self) -> bool:

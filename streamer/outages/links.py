@@ -8,7 +8,6 @@ that everything carries, such as `env="prod"`, links nothing by itself.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from streamer.outages.crowds import CROWD
 from streamer.outages.incident import Incident
 
 HOUR = 3600.0
@@ -17,6 +16,7 @@ ONGOING = 12 * HOUR  # For this long, an open incident draws in others with its 
 SLOWEST = 48 * HOUR  # A daily series is found silent within this time of the others.
 SKEW = 60.0  # An incident counts as open for this much longer, since clocks differ.
 UNSETTLED = HOUR  # The same for one that ended at a new level, since its fault may go on.
+WIDESPREAD = 4  # The sources, outside the widest group, that show a common cause.
 
 Ties = Callable[[Incident], Iterable[tuple[Hashable, float]]]
 
@@ -31,7 +31,7 @@ def linked(incidents: Iterable[Incident]) -> list[list[Incident]]:
         # Services may share a host. They are linked only if the host's own series are affected.
         if not all(incident.traits.service for incident in run):
             groups.join(run)
-    for pair in _stragglers(ordered):
+    for pair in (*_returns(ordered), *_stragglers(ordered)):
         groups.join(pair)
     # All are judged before any is joined, so that the order of the symptoms does not matter.
     for run in [run for run in _runs(ordered, _symptoms) if _is_widespread(run, groups)]:
@@ -93,6 +93,18 @@ def _end(incident: Incident) -> float:
     return incident.ended + (UNSETTLED if incident.is_rebaselined else SKEW)
 
 
+def _returns(ordered: Sequence[Incident]) -> Iterator[tuple[Incident, Incident]]:
+    """Pair a move to a new level with the series' move back, which is the end of the same fault."""
+    moved: dict[str, Incident] = {}
+    for incident in ordered:
+        move = moved.get(incident.first.key)
+        back = move and move.first.direction != incident.first.direction and not incident.is_silence
+        if move and back and incident.opened <= move.opened + ONGOING:
+            yield move, incident
+        if incident.is_rebaselined:
+            moved[incident.first.key] = incident
+
+
 def _stragglers(ordered: Sequence[Incident]) -> Iterator[tuple[Incident, Incident]]:
     """Pair each silence that is a notice with the latest silence that is still open.
 
@@ -117,7 +129,7 @@ def _is_widespread(run: Sequence[Incident], groups: "_Groups") -> bool:
     for incident in run:
         sources[groups.root(incident)].add(incident.traits.source)
     others = sorted(map(len, sources.values()))[:-1]
-    return len(others) >= 2 and sum(others) >= CROWD - 1
+    return len(others) >= 2 and sum(others) >= WIDESPREAD
 
 
 class _Groups:

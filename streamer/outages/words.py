@@ -9,6 +9,7 @@ from streamer.outages.grouping import Outage
 from streamer.outages.incident import Incident, seconds
 from streamer.wording import counted, listed, number
 
+MOST_NAMED = 5  # A headline names this many metrics for each direction.
 # How a value is introduced, and its unit, by the alert's `quantity`.
 QUANTITIES = {
     None: ("", ""),
@@ -20,7 +21,7 @@ QUANTITIES = {
 
 def sentence(alert: Alert, zone: tzinfo = UTC) -> str:
     """What the alert says, without its key. Times of day are those of `zone`."""
-    at = f"{_local(seconds(alert), zone):%H:%M}"
+    at = f"{local_time(seconds(alert), zone):%H:%M}"
     noun, unit = QUANTITIES[alert.quantity]
     if alert.kind == "silence":
         return f"went silent, as noticed at {at}"
@@ -30,7 +31,9 @@ def sentence(alert: Alert, zone: tzinfo = UTC) -> str:
     if alert.reason == "muted":
         return f"muted at {at}"
     if alert.kind == "resolved":
-        return "no longer watched" if alert.reason == "retired" else f"back to normal at {at}"
+        return (
+            "retired, and no longer followed" if alert.reason == "retired" else f"recovered at {at}"
+        )
     if alert.expected is None:
         return f"{noun}{number(alert.value)}{unit} at {at}"
     seen, usual = _apart(alert.value if alert.observed is None else alert.observed, alert.expected)
@@ -57,11 +60,13 @@ def headline(outage: Outage, zone: tzinfo = UTC) -> str:
     """What the members have in common, and how many they are."""
     members = outage.members
     if len(members) == 1:
-        return f"{members[0].first.key}: {sentence(members[0].worst, zone)}"
-    return f"{_symptoms(members)} {_extent(members)}, since {_local(outage.opened, zone):%H:%M %Z}"
+        return f"{members[0].first.key}: {sentence(members[0].first, zone)}"
+    return (
+        f"{_symptoms(members)} {_extent(members)}, since {local_time(outage.opened, zone):%H:%M %Z}"
+    )
 
 
-def _local(time: float, zone: tzinfo) -> datetime:
+def local_time(time: float, zone: tzinfo) -> datetime:
     return datetime.fromtimestamp(min(max(time, EARLIEST), LATEST), zone)
 
 
@@ -70,7 +75,7 @@ def _limit(timestamp: str | None, zone: tzinfo) -> str:
         when = datetime.fromisoformat(timestamp or "").timestamp()
     except ValueError:
         return ""
-    return f", and will reach its limit by {_local(when, zone):%Y-%m-%d %H:%M}"
+    return f", and will reach its limit by {local_time(when, zone):%Y-%m-%d %H:%M}"
 
 
 def _apart(seen: float | None, usual: float | None) -> tuple[str, str]:
@@ -94,14 +99,13 @@ def _symptoms(members: Sequence[Incident]) -> str:
     ways: dict[str, list[str]] = defaultdict(list)
     for (way, metric), count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         ways[way].append(keys.get(metric, metric) if count == 1 else metric)
-    return ", and ".join(
-        f"{listed(metrics)} {way}" if way != "silent" or len(metrics) <= 3 else _silent(metrics)
-        for way, metrics in ways.items()
-    )
-
-
-def _silent(metrics: Sequence[str]) -> str:
-    return f"{counted(len(metrics), 'metric')} silent"
+    phrases = [
+        f"{counted(len(metrics), 'metric')} silent"
+        if way == "silent" and len(metrics) > MOST_NAMED
+        else f"{listed(metrics, MOST_NAMED)} {way}"
+        for way, metrics in sorted(ways.items(), key=lambda item: -len(item[1]))
+    ]
+    return ", and ".join(phrases)
 
 
 def _extent(members: Sequence[Incident]) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -13,11 +14,17 @@ from rich.table import Table
 from rich.text import Text
 
 from streamer.events import Alert
-from streamer.wording import counted, number
+from streamer.outages.timeline import Timeline
+from streamer.outages.words import local_time
+from streamer.wording import counted
 
 OUTPUT = Console(markup=False, emoji=False, highlight=False)
 ERRORS = Console(markup=False, emoji=False, highlight=False, stderr=True)
-STYLES = {"page": "bold red", "notice": "yellow", "resolved": "green", "ok": "dim", "warmup": "dim"}
+STYLES = {
+    **{"page": "bold red", "joined": "red", "outage": "bold red", "notice": "yellow"},
+    **{"resolved": "green", "over": "bold green", "ok": "dim", "warmup": "dim"},
+}
+MANY = 1000  # With fewer incidents than this, grouping them takes no time to speak of.
 WIDEST_NAME = 48  # A longer name is printed whole, but does not widen its column.
 
 
@@ -28,51 +35,48 @@ def plain(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def explain(alert: Alert) -> str:
-    """What the alert says, in a few words."""
-    if alert.kind == "silence":
-        return "went silent"
-    if alert.reason == "rebaselined":
-        return f"rebaselined from {number(alert.old_level)} to {number(alert.new_level)}"
-    if alert.kind == "resolved":
-        return alert.reason or ""
-    if alert.p_value is None:
-        return number(alert.value)
-    seen = number(alert.value)
-    if alert.observed is not None:
-        seen = f"{alert.view} {number(alert.observed)}"
-    arrow = {"up": "↑ ", "down": "↓ ", None: ""}[alert.direction if alert.flagged else None]
-    chance = f"p={alert.p_value:.1g}" if alert.p_value > 1e-99 else "p<1e-99"
-    view = f" ({alert.view})" if alert.observed is None and alert.view != "value" else ""
-    limit = f", at its limit by {alert.reaches_limit}" if alert.reaches_limit else ""
-    return f"{arrow}{seen}, expected {number(alert.expected)}{view}{limit}, {chance}"
-
-
 class AlertPrinter:
-    """A table that grows a line at a time, so that it can follow a stream."""
+    """Prints a timeline as a table that grows a line at a time, so that it can follow a stream."""
 
-    def __init__(self, console: Console = OUTPUT, names: Iterable[str] = ()) -> None:
+    def __init__(
+        self, timeline: Timeline | None = None, console: Console = OUTPUT, names: Iterable[str] = ()
+    ) -> None:
         """`names` are series known in advance, to size their column by."""
-        self._console = console
+        self._timeline, self._console = timeline or Timeline(), console
         self._width = len("series")
         self._started = False
+        self._next_flush = 0.0
         self._fit(map(plain, names))
 
-    def show(self, alerts: Sequence[Alert]) -> None:
-        if not alerts:
+    def show(self, alerts: Iterable[Alert] = ()) -> None:
+        """Print these alerts, and any that were added to the timeline.
+
+        With very many incidents, rows wait for a later call or for `flush`, so that grouping them
+        again and again takes only a small share of the time.
+        """
+        for alert in alerts:
+            self._timeline.add(alert)
+        if len(self._timeline.outages.incidents) < MANY or time.monotonic() >= self._next_flush:
+            self.flush()
+
+    def flush(self) -> None:
+        started = time.monotonic()
+        rows, zone = list(self._timeline.rows()), self._timeline.zone
+        self._next_flush = started + 5 * (time.monotonic() - started)
+        if not rows:
             return
-        names = [plain(alert.key) for alert in alerts]
+        names = [plain(row.name) for row in rows]
         self._fit(names)
-        text = Text()
+        text, heading = Text(), f"{f'time ({zone})':19}  "
         if not self._started:
             self._started = True
-            text.append(f"{'time (UTC)':21}{'status':10}{self._pad('series')}detail\n", "bold")
-        for alert, name in zip(alerts, names, strict=True):
-            status = _status(alert)
-            text.append(f"{plain(alert.timestamp[:19].replace('T', ' ')):21}", "dim")
-            text.append(f"{status:10}", STYLES[status])
-            text.append(self._pad(name), "bold" if alert.opens else None)
-            text.append(plain(explain(alert)) + "\n")
+            text.append(f"{heading}{'status':10}{self._pad('series')}detail\n", "bold")
+        for row, name in zip(rows, names, strict=True):
+            when = f"{local_time(row.time, zone):%Y-%m-%d %H:%M:%S}"
+            text.append(when.ljust(len(heading)), "dim")
+            text.append(f"{row.status:10}", STYLES[row.status])
+            text.append(self._pad(name), "bold" if row.status in ("page", "outage") else None)
+            text.append(plain(row.detail) + "\n")
         self._console.print(text, end="", soft_wrap=True)
 
     def _fit(self, names: Iterable[str]) -> None:
@@ -82,27 +86,20 @@ class AlertPrinter:
         return name + " " * max(2, self._width + 2 - cell_len(name))
 
 
-def _status(alert: Alert) -> str:
-    if alert.kind == "resolved":
-        return "resolved"
-    if alert.flagged or alert.kind == "silence":
-        return alert.severity or "notice"
-    return "warmup" if alert.p_value is None else "ok"
-
-
 def summary(
     *,
     events: int,
     series: int,
     flagged: int,
     incidents: int,
+    pages: int,
     seconds: float,
     skipped: Mapping[str, int] | None = None,
     console: Console = ERRORS,
 ) -> None:
     """The last lines of a run. `skipped` counts what was not scored, by reason."""
     work = f"{counted(events, 'event')} of {counted(series, 'series')} in {seconds:.1f} s: "
-    found = f"{flagged:,} flagged, {counted(incidents, 'incident')}."
+    found = f"{flagged:,} flagged, {counted(incidents, 'incident')}, {counted(pages, 'page')}."
     console.print(Text.assemble(work, (found, "bold")), soft_wrap=True)
     unscored(skipped or {}, console)
 

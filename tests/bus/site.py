@@ -45,10 +45,10 @@ def fleet(series, steps, start=0, prefix="s"):
 
 
 def by_key(alerts):
-    """Without the fields that depend on the other series of the partition."""
+    """Without `severity`, which depends on the other series of the partition."""
     series = defaultdict(list)
     for alert in alerts:
-        series[alert["key"]].append({**alert, "severity": None, "page_threshold": None})
+        series[alert["key"]].append({**alert, "severity": None})
     return dict(series)
 
 

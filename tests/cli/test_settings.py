@@ -61,7 +61,7 @@ def test_a_misspelt_variable_is_refused_and_those_of_kubernetes_are_not(settings
 
 def test_each_command_checks_its_own_groups_and_no_others(tmp_path):
     (tmp_path / "kafka.toml").write_text('security_protocol = "SASL_SSL"\nsasl_username = "ann"')
-    (tmp_path / "model.toml").write_text('timezone = "Paris"')
+    (tmp_path / "model.toml").write_text("range = [1, 0]")
     kafka, model = (argparse.Namespace(config=tmp_path / f"{n}.toml") for n in ("kafka", "model"))
     assert load(ScoreSettings, kafka) == ScoreSettings()
     assert load(ForwarderSettings, model) == ForwarderSettings()
@@ -69,5 +69,5 @@ def test_each_command_checks_its_own_groups_and_no_others(tmp_path):
         with pytest.raises(StreamerError, match="STREAMER_SASL_PASSWORD"):
             load(group, kafka)
     for group in (ScoreSettings, RunSettings, Settings):
-        with pytest.raises(StreamerError, match="IANA"):
+        with pytest.raises(StreamerError, match="the least value"):
             load(group, model)

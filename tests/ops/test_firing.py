@@ -5,15 +5,17 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamer.bus.commands.follow import Published
 from streamer.config.forward import ForwardSettings
-from streamer.forward.firing import Incidents
+from streamer.forward.firing import Forwarded
+from streamer.forward.forwarder import SETTLE, Watermark
 from tests.ops.alerts import opened, resolved
 
 NOW, HOUR, DAY = 1.7e9, 3600, 86400
 
 
 def after(*published, **settings):
-    incidents = Incidents(ForwardSettings(**settings), "alerts")
+    incidents = Forwarded(ForwardSettings(**settings), "alerts")
     for alert, time in published:
         incidents.add(alert, time)
     return incidents
@@ -44,9 +46,9 @@ def test_a_held_alert_tells_the_latest_level():
 
 def test_history_fires_only_if_the_incident_reaches_the_present():
     incidents = after((opened("db", NOW - DAY), NOW))
-    assert not incidents.changed and not incidents.firing(NOW) and incidents.history() == 1
+    assert not incidents.firing(NOW) and incidents.history(NOW) == len(incidents.held_back) == 1
     incidents.add(opened("db", NOW - 60, opens=False), NOW)
-    assert incidents.changed
+    assert incidents.changed and not incidents.held_back
     assert [each.since for each in incidents.firing(NOW).values()] == [NOW - DAY]
 
 
@@ -77,7 +79,40 @@ def test_a_fast_clock_does_not_start_an_alert_in_the_future():
     assert firing.since == NOW
 
 
-names = st.sampled_from(["severity", "alertname", "a.b", "a_b", "1", "__name__"]) | st.text()
+def test_dead_hosts_page_until_the_last_returns_under_one_label():
+    hosts = [f"host{number}" for number in range(10)]
+    severities = ["page"] + 9 * ["notice"]
+    incidents = after(
+        *(
+            (opened(host, NOW, kind="silence", severity=severity), NOW)
+            for host, severity in zip(hosts, severities, strict=True)
+        )
+    )
+    for returned, host in enumerate(hosts):
+        now = NOW + returned * DAY / 2
+        incidents.forget(now)
+        firing = [dict(labels) for labels in incidents.firing(now)]
+        assert len(firing) == 10 - returned
+        assert {(each["severity"], each["outage"]) for each in firing} == {("page", "host0-1")}
+        incidents.add(resolved(host, now, severity=severities[returned]), now)
+    assert not incidents.firing(now)
+
+
+def test_times_of_day_are_in_the_configured_zone():
+    (firing,) = after((opened("db", NOW), NOW), timezone="Asia/Tokyo").firing(NOW).values()
+    assert firing.annotations["summary"] == "db: 99 at 07:13, where about 10 is usual"
+
+
+def test_an_alert_waits_for_those_that_were_published_before_it():
+    waiting = Watermark()
+    waiting.add([Published("second", NOW + 0.2), Published("fast clock", NOW + DAY)], NOW + 0.3)
+    assert not list(waiting.release(NOW + 1))
+    waiting.add([Published("first", NOW)], NOW + 1)
+    released = [record.alert for record in waiting.release(NOW + 1 + SETTLE)]
+    assert released == ["first", "second", "fast clock"]
+
+
+names = st.sampled_from(["severity", "outage", "a.b", "a_b", "1", "__name__"]) | st.text()
 
 
 @given(st.dictionaries(names, st.text(min_size=1)))
@@ -87,4 +122,5 @@ def test_any_labels_are_valid_and_kept_and_override_none_of_ours(given):
     assert all(re.fullmatch(r"[a-zA-Z_]\w*", name, re.ASCII) for name in labels)
     ours = [labels.pop(name) for name in ("alertname", "severity", "key", "incident", "source")]
     assert ours == ["StreamerAnomaly", "page", "db", "db-1", "alerts"]
+    assert labels.pop("outage") == "db-1"
     assert sorted(labels.values()) == sorted(given.values())

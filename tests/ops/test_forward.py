@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgspec
 import pytest
@@ -18,37 +16,13 @@ from tests.broker import Broker, free_port
 from tests.ops.alerts import opened, resolved
 from tests.ops.topics import Topics
 from tests.programs import eventually, require
-from tests.servers import STREAMER, alertmanager, get, running
+from tests.servers import STREAMER, alertmanager, get, recorder, running
 
 
 @pytest.fixture
 def webhook():
-    """Keeps the alerts posted to it, and the headers of requests. It answers GET with `status`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.alerts += [
-                each | {"receiver": message["receiver"]} for each in message["alerts"]
-            ]
-            self.send_response(200)
-            self.end_headers()
-
-        def do_GET(self):
-            server.requests.append((self.path, self.headers["Authorization"]))
-            self.send_response(server.status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.alerts, server.requests = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    with recorder() as server:
         yield server
-        server.shutdown()
 
 
 class Rig:
@@ -57,8 +31,8 @@ class Rig:
         self.port, self.metrics_port = free_port(), free_port()
         topics.create(topics.alerts)
 
-    def alertmanager(self):
-        return alertmanager(self.folder, self.port, self.webhook.url)
+    def alertmanager(self, slack=None):
+        return alertmanager(self.folder, self.port, self.webhook.url, slack)
 
     @contextlib.contextmanager
     def forwarder(self, *flags):
@@ -77,10 +51,15 @@ class Rig:
         records = [(alert.key.encode(), msgspec.json.encode(alert)) for alert in alerts]
         self.topics.send(self.topics.alerts, records, **options)
 
+    def received(self):
+        return [
+            alert | {"receiver": message["receiver"]}
+            for message in self.webhook.messages
+            for alert in message["alerts"]
+        ]
+
     def notified(self, status):
-        return {
-            each["labels"]["key"]: each for each in self.webhook.alerts if each["status"] == status
-        }
+        return {each["labels"]["key"]: each for each in self.received() if each["status"] == status}
 
 
 @pytest.fixture
@@ -93,11 +72,12 @@ def keys(alerts):
 
 
 def test_a_page_fires_while_open_and_nothing_else_does(rig):
-    now = time.time()
+    now = int(time.time())
     labels = {"team": "payments", "k8s.pod": '<a>\n"é"', "severity": "low"}
     rig.publish(opened("over", now), resolved("over", now), opened("last year", now - 3e7))
     rig.topics.abort(rig.topics.alerts, msgspec.json.encode(opened("aborted", now)))
-    with rig.alertmanager() as alerts, rig.forwarder():
+    graph = "--forward-graph-url=https://graphs.example/d?team={team}&pod={k8s.pod}&key={key}"
+    with recorder() as slack, rig.alertmanager(slack.url) as alerts, rig.forwarder(graph):
         rig.topics.send(rig.topics.alerts, [(b"db", b"not an alert"), (b"db", None)])
         rig.publish(opened("minor", now, severity="notice"), opened("backfill", now - 3e7))
         rig.publish(opened("db", now, labels=labels))
@@ -106,13 +86,25 @@ def test_a_page_fires_while_open_and_nothing_else_does(rig):
         assert (
             page["labels"]["team"] == "payments" and page["labels"]["k8s_pod"] == labels["k8s.pod"]
         )
-        assert page["annotations"]["summary"] == "db: ↑ 99, expected 10, p=1e-12"
+        at = time.strftime("%H:%M", time.gmtime(now))
+        assert page["annotations"]["summary"] == f"db: 99 at {at}, where about 10 is usual"
+        link = "https://graphs.example/d?team=payments&pod=%3Ca%3E%0A%22%C3%A9%22&key=db"
+        assert page["generatorURL"] == link
+        (attachment,) = eventually(lambda: slack.messages)[0]["attachments"]
+        assert attachment["title"] == page["annotations"]["summary"]
+        assert attachment["text"].endswith(f"is usual <{link.replace('&', '&amp;')}|graph>")
         assert keys(alerts) == {"db"}
 
         rig.publish(resolved("db", now))
         eventually(lambda: rig.notified("resolved"))
         assert keys(alerts) == set()
-        assert [each["labels"]["key"] for each in rig.webhook.alerts] == ["db", "db"]
+        assert [each["labels"]["key"] for each in rig.received()] == ["db", "db"]
+        eventually(lambda: slack.messages[-1]["attachments"][0]["title"].startswith("Over: db: 99"))
+
+        rig.publish(opened("<!channel> & *all*", now))
+        eventually(lambda: "&lt;!channel&gt; &amp; *all*" in json.dumps(slack.messages))
+        assert "<!channel>" not in json.dumps(slack.messages)
+    assert "as history, because forward_max_delay" in (rig.folder / "forward.log").read_text()
 
 
 def test_a_restart_of_the_forwarder_resolves_only_what_was_resolved(rig):
@@ -129,7 +121,7 @@ def test_a_restart_of_the_forwarder_resolves_only_what_was_resolved(rig):
         with rig.forwarder():
             assert keys(alerts) == {"lasts", "begins"}
             eventually(lambda: rig.notified("resolved").keys() == {"ends"})
-    assert [each["labels"]["key"] for each in rig.webhook.alerts].count("lasts") == 1
+    assert [each["labels"]["key"] for each in rig.received()].count("lasts") == 1
 
 
 def test_a_restarted_alertmanager_is_told_all_again(rig):
@@ -207,3 +199,11 @@ def test_a_wrong_address_is_refused_without_quoting_it(url):
     with pytest.raises(StreamerError, match="alertmanager_url") as caught:
         build(ForwardSettings, {"alertmanager_url": url})
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "url", ["graphs/{key}", "https://{host}/", "http://a/b c", "http://a/100%"]
+)
+def test_a_link_that_alertmanager_might_refuse_is_refused_at_the_start(url):
+    with pytest.raises(StreamerError, match="forward_graph_url"):
+        build(ForwardSettings, {"forward_graph_url": url})

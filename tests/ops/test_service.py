@@ -19,6 +19,12 @@ from tests.servers import ROOT, STREAMER, alertmanager, get, prometheus, running
 ESCAPED = r'shop.disk{path="C:\\"}'  # which a query must quote
 SERIES = [f"shop.{number}" for number in range(7)] + [ESCAPED]
 STEPS, SPIKE = 200, 100
+DASHBOARD = json.loads((ROOT / "config/grafana/dashboards/streamer.json").read_text())
+
+
+def queries_of(job):
+    targets = [each for panel in DASHBOARD["panels"] for each in panel.get("targets", [])]
+    return [each["expr"] for each in targets if f'job="{job}"' in each["expr"]]
 
 
 def events(first, steps, start):
@@ -56,12 +62,14 @@ def service(kafka, tmp_path_factory):
 
     with (
         running(*STREAMER, "run", *topics.flags, *flags, log=folder / "run.log") as process,
-        prometheus(folder, port) as query,
+        prometheus(folder, port, forward_port := free_port()) as query,
     ):
         # Until both have joined, one worker holds both partitions.
         eventually(lambda: len(query("count by (worker) (streamer_series)")) == 2, 300)
         send(STEPS)
-        yield SimpleNamespace(topics=topics, query=query, send=send, sent=sent, port=port)
+        yield SimpleNamespace(
+            topics=topics, query=query, send=send, sent=sent, port=port, forward_port=forward_port
+        )
         process.terminate()
         assert process.wait() == 0, (folder / "run.log").read_text()
 
@@ -142,11 +150,10 @@ def test_the_metrics_pass_promtools_lint(service):
 
 def test_every_query_of_the_dashboard_returns_data(service, alerts):
     service.send(5)  # a rate needs a rise between two scrapes
-    dashboard = json.loads((ROOT / "config/grafana/dashboards/streamer.json").read_text())
-    variable = dashboard["templating"]["list"][1]["query"]
+    variable = DASHBOARD["templating"]["list"][1]["query"]
     watched, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable).groups()
     eventually(lambda: sorted(labels[label] for labels, _ in service.query(watched)) == SERIES)
-    queries = [each["expr"] for panel in dashboard["panels"] for each in panel.get("targets", [])]
+    queries = queries_of("streamer")
     assert len(queries) > 20
     for query in queries:
         filled = query.replace("$__rate_interval", "5m").replace("${key:raw}", ESCAPED)
@@ -166,9 +173,10 @@ def test_the_manual_lists_every_metric(service):
     assert names and [name for name in names if f"`{name}`" not in manual] == []
 
 
-def test_a_fault_reaches_alertmanager(service, alerts, tmp_path):
+def test_a_fault_reaches_alertmanager_and_the_dashboard(service, alerts, tmp_path):
     port, topics = free_port(), service.topics
-    flags = [f"--alertmanager-url=http://127.0.0.1:{port}", "--forward-metrics-port=0"]
+    flags = [f"--alertmanager-url=http://127.0.0.1:{port}", "--forward-export-summaries"]
+    flags += [f"--forward-metrics-port={service.forward_port}"]
     fault = {"value": -99, "labels": {"team": "shop"}}
     with (
         alertmanager(tmp_path, port) as firing,
@@ -176,4 +184,8 @@ def test_a_fault_reaches_alertmanager(service, alerts, tmp_path):
     ):
         topics.send(topics.input, [(b"shop.1", json.dumps(fault).encode())])
         (alert,) = eventually(firing)
+        table, *counts = queries_of("streamer-forward")
+        row = {"outage": alert["labels"]["outage"], "summary": alert["annotations"]["summary"]}
+        assert eventually(lambda: service.query(table)) == [(row, 1)]
+        eventually(lambda: [service.query(each)[0][1] for each in counts] == [1, 1, 0])
     assert alert["labels"].items() >= {"key": "shop.1", "team": "shop", "severity": "page"}.items()

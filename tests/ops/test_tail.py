@@ -14,12 +14,13 @@ from tests.programs import eventually
 def tail(topics, command):
     now = time.time()
     topics.create(topics.alerts, partitions=1)
-    old = [(None, msgspec.json.encode(opened("db.old", now - 9000)))]
+    old = [(None, msgspec.json.encode(opened("cache.old", now - 9000)))]
     topics.send(topics.alerts, old, timestamp_ms=int((now - 9000) * 1000))
     recent = [
         msgspec.json.encode(opened("db.\x1b[2J", now)),
+        msgspec.json.encode(opened("db.\x1b[2J", now, opens=False)),
         msgspec.msgpack.encode(opened("web", now, severity="notice")),
-        msgspec.json.encode(resolved("db.old", now)),
+        msgspec.json.encode(resolved("cache.old", now)),
     ]
     topics.send(topics.alerts, [(None, value) for value in recent])
     topics.abort(topics.alerts, msgspec.json.encode(opened("aborted", now)))
@@ -34,17 +35,18 @@ def tail(topics, command):
 
 def test_the_last_hour_as_a_table_that_is_safe_on_a_terminal(tail):
     _, page, notice, end = tail()
-    assert page.split()[2:] == ["page", r"db.\x1b[2J", "↑", "99,", "expected", "10,", "p=1e-12"]
+    assert page.split()[2:5] == ["page", r"db.\x1b[2J", "99"]
+    assert page.endswith("where about 10 is usual (p=1e-12)")
     assert notice.split()[2:4] == ["notice", "web"]
-    assert end.split()[2:] == ["resolved", "db.old", "recovered"]
+    assert end.split()[2:5] == ["resolved", "cache.old", "recovered"]
 
 
 def test_filters(tail):
     def keys(*flags):
         return [json.loads(line)["key"] for line in tail("--json", *flags)]
 
-    assert keys("--since=all", "--series=*.old") == ["db.old", "db.old"]
-    assert keys("--since=3h", "--pages") == ["db.old", "db.\x1b[2J", "db.old"]
+    assert keys("--since=all", "--series=*.old") == ["cache.old", "cache.old"]
+    assert keys("--since=3h", "--pages") == ["cache.old", "db.\x1b[2J", "db.\x1b[2J", "cache.old"]
     assert keys("--since=0s") == []
 
 

@@ -40,7 +40,7 @@ def test_an_alert_in_words(fields, expected):
 
 
 def test_an_ending_in_words_and_in_local_time():
-    assert sentence(resolved("a", THREE), ZoneInfo("Asia/Tokyo")) == "back to normal at 12:00"
+    assert sentence(resolved("a", THREE), ZoneInfo("Asia/Tokyo")) == "recovered at 12:00"
     moved = resolved("a", THREE, reason="rebaselined", old_level=100.0, new_level=65.0)
     assert sentence(moved) == "the level is 65, and was 100"
 
@@ -75,7 +75,7 @@ def series(metrics, hosts, **labels):
             series(["latency_ms", "errors"], 50, service="cart", env="prod"),
             "errors and latency_ms up on 50 hosts of service cart",
         ),
-        (series("abcde", 1, env="prod"), "a, b and 3 more up on host web-0 with env prod"),
+        (series("abcdefg", 1, env="prod"), "a, b, c, d and 3 more up on host web-0 with env prod"),
         ([(f"cart.web{n}.cpu", None) for n in range(3)], "cart.web*.cpu up in 3 series"),
         ([("db1.cpu", None), ("db1.load", None)], "db1.cpu and db1.load up in 2 series"),
         ([(f'cpu{{pod="{n}",app="x"}}', None) for n in "ab"], "cpu up on 2 pods of service x"),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from streamer.events import Alert
+from streamer.outages.timeline import Timeline
 from streamer.report import terminal
 
 HOSTILE = "[red]a[/]:smile:\x1b]0;title\x07\x9b2J\r\n\u202eb"
@@ -40,29 +41,31 @@ def test_ordinary_names_are_left_alone():
 
 def test_alerts_read_as_a_table(console):
     flagged = {"flagged": True, "p_value": 3e-7, "severity": "page", "direction": "up"}
-    printer = terminal.AlertPrinter(console, names=["居間の温度"])
+    printer = terminal.AlertPrinter(Timeline(every_event=True), console, names=["居間の温度"])
     printer.show([alert(**flagged, value=12345.6, expected=0.123456, view="value")])
     printer.show([])
     printer.show(
         [
-            alert(**flagged, value=1.0, observed=7.0, expected=2.0, view="level"),
             alert(kind="resolved", reason="rebaselined", old_level=100.0, new_level=65.0),
-            alert(kind="silence", key="居間の温度", severity="notice"),
+            alert(kind="silence", key="居間の温度", severity="page", incident="1"),
             alert(value=4.0),
         ]
     )
     assert console.file.getvalue().splitlines() == [
         "time (UTC)           status    series      detail",
-        "2025-03-09 01:00:00  page      cpu         ↑ 12,346, expected 0.1235, p=3e-07",
-        "2025-03-09 01:00:00  page      cpu         ↑ level 7, expected 2, p=3e-07",
-        "2025-03-09 01:00:00  resolved  cpu         rebaselined from 100 to 65",
-        "2025-03-09 01:00:00  notice    居間の温度  went silent",
-        "2025-03-09 01:00:00  warmup    cpu         4",
+        "2025-03-09 01:00:00  page      cpu         "
+        "12,346 at 01:00, where about 0.123 is usual (p=3e-07)",
+        "2025-03-09 01:00:00  resolved  cpu         the level is 65, and was 100",
+        "2025-03-09 01:00:00  page      居間の温度  went silent, as noticed at 01:00",
+        "2025-03-09 01:00:00  warmup    cpu         4 at 01:00",
     ]
 
 
 def test_markup_and_control_characters_stay_text(console):
-    terminal.AlertPrinter(console).show([alert(key=HOSTILE, view=HOSTILE, p_value=0.5)])
+    terminal.AlertPrinter(console=console).show(
+        alert(key=key, labels={"service": HOSTILE}, incident=key, severity="page")
+        for key in (HOSTILE, "other")
+    )
     terminal.table([HOSTILE], [[HOSTILE]], console=console)
     terminal.unscored({HOSTILE: 1}, console)
     printed = console.file.getvalue()
@@ -70,10 +73,10 @@ def test_markup_and_control_characters_stay_text(console):
 
 
 def test_the_summary_counts_all_that_was_not_scored(console):
-    counts = {"events": 12000, "series": 1, "flagged": 3, "incidents": 1}
+    counts = {"events": 12000, "series": 1, "flagged": 3, "incidents": 2, "pages": 1}
     terminal.summary(**counts, seconds=0.26, skipped={"late": 2, "ignored": 0}, console=console)
     assert console.file.getvalue().splitlines() == [
-        "12,000 events of 1 series in 0.3 s: 3 flagged, 1 incident.",
+        "12,000 events of 1 series in 0.3 s: 3 flagged, 2 incidents, 1 page.",
         "Not scored: 2 late.",
     ]
 

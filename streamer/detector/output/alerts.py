@@ -82,7 +82,6 @@ class Scored(NamedTuple):
     values: Floats
     scores: Records
     pages: Mask
-    page_thresholds: Floats
     quantities: Records | None
     features: Records | None
     labels: Records | None
@@ -114,7 +113,6 @@ def events(points: Scored, all_described: bool) -> list[Alert]:
         view=_VIEWS[np.where(tested, scores["view"], -1)],
         direction=_DIRECTIONS[scores["direction"] * tested],
         opens=scores["opens"],
-        page_threshold=_numbers(points.page_thresholds, scores["incident"] != 0),
         reaches_limit=_times(scores["limit_time"]),
         **{name: _numbers(scores[name], described) for name in _DESCRIPTION},
     )

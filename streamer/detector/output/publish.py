@@ -85,7 +85,6 @@ def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
         points["value"],
         raw(round.scores)[chosen].view(SCORE),
         points["page"],
-        points["page_threshold"],
         _quantities(table, points, counted),
         features,
         labels,

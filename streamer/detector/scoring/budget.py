@@ -32,8 +32,7 @@ def judge_points(
             series.paged &= not score.opens
             # The empty buckets of a silent series are no news, because its silence is the page.
             muted = point.event == TICK and series.silence.reported
-            point.page_threshold = fleet.budget * PARTS / max(fleet.load, 1)
-            strong = score.incident_p < point.page_threshold
+            strong = score.incident_p * fleet.load < fleet.budget * PARTS
             point.promoted = strong and not (series.paged or muted)
             point.page = series.paged = series.paged or point.promoted
         point.notable = score.flagged or score.opens or score.resolves != 0 or point.promoted

@@ -15,7 +15,6 @@ class Point(Record):
     time: float
     since: float  # For a rate: the time of the sample before. Otherwise it equals `time`.
     value: float
-    page_threshold: float  # The budget sets this for a point within an incident.
     row: int
     slot: Annotated[int, "i4"]
     event: Annotated[int, "i4"]  # The place in its round of the event that yielded it.

@@ -1,6 +1,5 @@
 """The fleet's budget: false pages from healthy series, and how soon a real shift pages."""
 
-import argparse
 from collections.abc import Iterator
 
 import numpy as np
@@ -53,14 +52,10 @@ def simulate(size: int, days: float, model: str) -> tuple[int, float]:
     return len(false), len(set(pages(detector, shifts).values())) / SHIFTED
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--model", default="auto")
-    arguments = parser.parse_args()
+def main(quick: bool = False, model: str = "auto") -> None:
     table = Table("One false page a day, on healthy fleets of mixed series")
-    for size, days in [(200, 2)] if arguments.quick else [(1000, 14), (10_000, 4)]:
-        false, found = simulate(size, days, arguments.model)
+    for size, days in [(200, 2)] if quick else [(1000, 14), (10_000, 4)]:
+        false, found = simulate(size, days, model)
         table.add(f"{size:,} series: false pages in {days} days", false, days, "pages", "<= 2")
         measure = f"{size:,} series: {SIGMAS}σ shifts that page within {EVENTS} events"
         table.add(measure, 100 * found, 100, "%", ">= 0.9")
