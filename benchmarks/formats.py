@@ -8,11 +8,13 @@ import argparse
 import io
 import json
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import fastavro
 import msgpack
 import msgspec
 import numpy as np
+from google.protobuf.message import Message
 from line_protocol_parser import parse_line
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
@@ -20,6 +22,7 @@ from benchmarks.support.measure import Table, rate
 from streamer.config.settings import Settings
 from streamer.formats.decoder import Decoder
 from tests.formats.producers import PRODUCERS, T, native, otlp, otlp_json, to_json
+from tests.metrics.histograms import REPORTERS, latencies
 from tests.registry.producers import SCHEMAS, WRITERS
 
 HOSTS = 1000
@@ -60,14 +63,38 @@ def framed_parser(example: bytes) -> Callable[[bytes], object]:
     return lambda payload: fastavro.schemaless_reader(io.BytesIO(payload[5:]), schema)
 
 
+def histogram_cases(count: int) -> Iterator[tuple[str, dict, list[bytes]]]:
+    """An OpenTelemetry record has PACKED histograms, and one of Vector's has one."""
+    hosts = [f"w{i % HOSTS}" for i in range(count)]
+    for name, reporter in REPORTERS.items():
+        if name.endswith(("explicit", "exponential", "summary", "distribution-delta")):
+            size = PACKED if reporter.format == "otlp" else 1
+            [seen] = latencies([10 if "distribution" in name else 500])
+            payloads = [
+                reporter.write(T + start // HOSTS, seen, seen, hosts=hosts[start : start + size])
+                for start in range(0, count, size)
+            ]
+            yield name.removesuffix("-delta"), {"format": reporter.format}, payloads
+
+
+def as_objects(item: object) -> object:
+    """Protobuf's parser makes no Python object until a field is read. This reads them all."""
+    if isinstance(item, Message):
+        return [as_objects(value) for _, value in item.ListFields()]
+    if isinstance(item, str | bytes | int | float):
+        return item
+    return list(map(as_objects, item)) if isinstance(item[0], Message) else item[:]
+
+
 def parsers(name: str) -> list[Callable[[bytes], object]]:
     """Ours, then the one that a Python consumer would usually call, if that is another."""
     if name in WRITERS:
         return [framed_parser(WRITERS[name]("w1", T, 1.0))]
     if "msgpack" in name:
         return [msgspec.msgpack.Decoder().decode, msgpack.unpackb]
-    special = {"influx": [parse_line], "otlp-protobuf": [MetricsData.FromString]}
-    return special.get(name, [msgspec.json.Decoder().decode, json.loads])
+    if "protobuf" in name:
+        return [MetricsData.FromString, lambda data: as_objects(MetricsData.FromString(data))]
+    return [parse_line] if name == "influx" else [msgspec.json.Decoder().decode, json.loads]
 
 
 def nanoseconds(name: str, given: dict, payloads: list[bytes], count: int) -> list[float]:
@@ -91,11 +118,13 @@ def main() -> None:
     arguments.add_argument("--quick", action="store_true")
     count = POLL * (1 if arguments.parse_args().quick else 25)
     table, usual = Table("Time per event, against the parser that we use"), []
-    for name, given, payloads in cases(count):
+    for name, given, payloads in chain(cases(count), histogram_cases(count)):
         ours, parser, *others = nanoseconds(name, given, payloads, count)
         table.add(name, ours, parser, "ns", target="<= 2")
         usual += [(name, ours, other) for other in others]
-    table = Table("Time per event, against json.loads or msgpack.unpackb")
+    table = Table(
+        "Time per event, against json.loads, msgpack.unpackb, or protobuf with its fields read"
+    )
     for name, ours, other in usual:
         table.add(name, ours, other, "ns")
 

@@ -1,6 +1,8 @@
 """What `streamer run` would make of the topics and of their latest records."""
 
 from collections import Counter
+from collections.abc import Callable
+from typing import Any
 
 from rich.text import Text
 
@@ -14,6 +16,7 @@ from streamer.config.detector import SeriesSettings
 from streamer.config.settings import RunSettings
 from streamer.detector import Detector
 from streamer.detector.output.alerts import timestamps
+from streamer.detector.series.intake import decide_kind
 from streamer.detector.series.patterns import Patterns, named_kind
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
@@ -24,6 +27,16 @@ from streamer.report.terminal import OUTPUT, plain, table
 from streamer.wording import counted, number
 
 RECORDS, SERIES_SHOWN = 200, 10
+SURVEYED, METRICS_SHOWN = 10_000, 1000  # It takes more records to meet every metric.
+READINGS = {
+    Kind.GAUGE: "gauge",
+    Kind.COUNTER: "counter, as a rate",
+    Kind.SPORADIC: "gauge that may pause",
+    Kind.UNSCORED: "not scored",
+    Kind.HISTOGRAM: "quantile of a cumulative histogram",
+    Kind.DELTA_HISTOGRAM: "quantile of a delta histogram",
+    Kind.SUMMARY: "quantile of a summary",
+}
 STYLES = {"ok": "green", "note": "blue", "warn": "yellow"}
 
 
@@ -41,6 +54,7 @@ def check_kafka(settings: RunSettings) -> None:
         _refuse(audit.transaction_faults(settings))
         say("ok", "Transactions work, and no right is known to be missing.")
         offsets, records = sample(cluster, settings, partitions, RECORDS)
+        survey = sample(cluster, settings, partitions, SURVEYED).records
         size = f"{counted(partitions, 'partition')} and {counted(offsets, 'offset')}"
         say("ok", f"The topic {settings.input_topic} has {size}.")
         _check_topics(cluster, settings)
@@ -50,7 +64,7 @@ def check_kafka(settings: RunSettings) -> None:
     if settings.workers > partitions:
         say("warn", f"Of {settings.workers} workers, only {partitions} would get a partition.")
     if records:
-        _check_records(settings, records, partitions)
+        _check_records(settings, records, survey, partitions)
     else:
         say("warn", "There is no record to try.")
 
@@ -80,9 +94,14 @@ def _check_topics(cluster: Cluster, settings: RunSettings) -> None:
         say("warn", f"The topic {alerts} is compacted, so a slow reader will miss alerts.")
 
 
-def _check_records(settings: RunSettings, records: list[KafkaRecord], partitions: int) -> None:
-    payloads, keys = [record.value for record in records], [record.key for record in records]
-    times = [record.timestamp for record in records]
+def _columns(records: list[KafkaRecord]) -> tuple[list[Any], list[Any], list[int]]:
+    return [r.value for r in records], [r.key for r in records], [r.timestamp for r in records]
+
+
+def _check_records(
+    settings: RunSettings, records: list[KafkaRecord], survey: list[KafkaRecord], partitions: int
+) -> None:
+    payloads, keys, times = _columns(records)
     batch, unread, skipped = Decoder(settings).decode(payloads, keys, times)
     events = f"{counted(len(batch), 'event')} of {counted(len(set(batch.keys)), 'series')}"
     say("ok" if len(batch) else "warn", f"The latest {counted(len(records), 'record')}: {events}.")
@@ -98,35 +117,76 @@ def _check_records(settings: RunSettings, records: list[KafkaRecord], partitions
     if len(batch):
         if settings.route == "auto" and partitions > 1 and not keyed_by_series(batch, keys):
             say("note", f"Records are not keyed by series, so go through {settings.routed_topic}.")
+        _show_metrics(settings, survey)
         _show_series(settings, batch)
     if len(rejects) > len(batch) - len(outcome.rejects):
         cure = advise([payloads[reject.origin] for reject in unread], settings)
         raise StreamerError(f"Most events would be rejected. {cure or rejects[0].detail}")
 
 
+def _show_metrics(settings: RunSettings, records: list[KafkaRecord]) -> None:
+    """One row for each name that keys have before their labels, and each way that it is read."""
+    decoder, kinds = Decoder(settings), dict[str, int]()
+    for start in range(0, len(records), RECORDS):
+        batch = decoder.decode(*_columns(records[start : start + RECORDS])).batch
+        kinds.update(zip(batch.keys, _kinds(batch), strict=True))
+    rule_of = _rules(settings)
+    metrics = Counter((k.partition("{")[0], _reading(rule_of(k), k, kinds[k])) for k in kinds)
+    rows = [[name, f"{count:,}", reading] for (name, reading), count in sorted(metrics.items())]
+    _show(["metric", "series", "read as"], rows[:METRICS_SHOWN], "series", len(rows))
+
+
 def _show_series(settings: RunSettings, batch: Batch) -> None:
+    latest = sorted({key: index for index, key in enumerate(batch.keys)}.items())
+    rule_of, kinds, times, rows = _rules(settings), _kinds(batch), timestamps(batch.times), []
+    for key, index in latest[:SERIES_SHOWN]:
+        own = rule_of(key)
+        features = (own and own.features) or (batch.features.names[index] if batch.features else ())
+        # A quantile has no value yet, as the detector takes it from more than one record.
+        value = number(batch.values[index], 6) if kinds[index] < Kind.HISTOGRAM else ""
+        treatment = _treatment(own, key, kinds[index])
+        rows.append([key, times[index], value, ", ".join(features), treatment])
+    _show(["series", "latest time", "value", "features", "scored by"], rows, "value", len(latest))
+
+
+def _show(heads: list[str], rows: list[list[str]], numeric: str, total: int) -> None:
+    OUTPUT.print()
+    table(heads, rows, numbers=[numeric])
+    if total > len(rows):
+        OUTPUT.print(f"and {total - len(rows):,} more")
+
+
+def _rules(settings: RunSettings) -> Callable[[str], SeriesSettings | None]:
     rules = settings.resolved_rules()
     patterns = Patterns([rule.patterns for rule in rules])
-    latest = sorted({key: index for index, key in enumerate(batch.keys)}.items())
-    times, rows = timestamps(batch.times), []
-    for key, index in latest[:SERIES_SHOWN]:
-        own = rules[patterns.first(key) or 0].settings
-        kind = Kind.UNTYPED if batch.kinds is None else batch.kinds[index]
-        features = (own and own.features) or (batch.features.names[index] if batch.features else ())
-        value = number(batch.values[index], 6)
-        rows.append([key, times[index], value, ", ".join(features), _treatment(own, key, kind)])
-    OUTPUT.print()
-    table(["series", "latest time", "value", "features", "scored by"], rows, numbers=["value"])
-    if len(latest) > SERIES_SHOWN:
-        OUTPUT.print(f"and {len(latest) - SERIES_SHOWN:,} more")
+    return lambda key: rules[patterns.first(key) or 0].settings
 
 
-def _treatment(settings: SeriesSettings | None, key: str, kind: int) -> str:
+def _kinds(batch: Batch) -> list[int]:
+    return [Kind.UNTYPED] * len(batch) if batch.kinds is None else batch.kinds.tolist()
+
+
+def _kind(settings: SeriesSettings, key: str, given: int) -> Kind:
+    counter = -1 if settings.counter is None else settings.counter
+    return Kind(decide_kind(counter, given, named_kind(key)) or Kind.GAUGE)
+
+
+def _reading(settings: SeriesSettings | None, key: str, given: int) -> str:
+    if settings is None:
+        return "ignored"
+    if settings.bucket:
+        return f"events, counted per {settings.bucket:g} s"
+    kind = _kind(settings, key, given)
+    guessed = settings.counter is None and not given and kind != Kind.UNSCORED
+    return READINGS[kind] + guessed * ", unless it behaves otherwise"
+
+
+def _treatment(settings: SeriesSettings | None, key: str, given: int) -> str:
     if settings is None:
         return "ignored"
     if settings.bucket:
         return f"{settings.model}, counted per {settings.bucket:g} s"
-    counter = (kind or named_kind(key)) == Kind.COUNTER
-    if counter if settings.counter is None else settings.counter:
-        return f"{settings.model}, as a counter"
-    return settings.model
+    kind = _kind(settings, key, given)
+    if kind == Kind.UNSCORED:
+        return "not scored"
+    return settings.model + (kind == Kind.COUNTER) * ", as a counter"

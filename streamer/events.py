@@ -21,6 +21,10 @@ Records = NDArray[Any]  # a structured array
 
 # A time is valid between these epoch seconds, which is within the years that RFC 3339 can write.
 EARLIEST, LATEST = -6e10, 2.5e11
+# A histogram is packed as the upper bound of each bucket, as rising 64-bit floats, and then the
+# count in each, as unsigned 64-bit integers. A summary has two buckets. Their bounds are its median
+# and its 99th percentile, and both have its cumulative count.
+BUCKET_BYTES, MAX_BUCKETS = 16, 256
 
 
 class Kind(IntEnum):
@@ -31,6 +35,11 @@ class Kind(IntEnum):
     COUNTER = 2  # It is cumulative.
     SPORADIC = 3  # A gauge that is sent only when there is something to measure.
     UNSCORED = 4  # It says nothing by itself, as with a clock or one bucket of a histogram.
+    # For these three, the value is the level of a quantile, such as 0.99. The detector takes that
+    # quantile from the event's entry in `Batch.histograms`.
+    HISTOGRAM = 5  # Its counts are cumulative over time.
+    DELTA_HISTOGRAM = 6  # Its counts are those since the event before.
+    SUMMARY = 7
 
 
 class Features(NamedTuple):
@@ -52,15 +61,24 @@ class Batch:
     kinds: NDArray[np.int8] | None = None
     origins: Indices | None = None  # the record's place in its poll, or the line of a file
     written: Seconds | None = None  # when each event's record was written, or 0. Mutes go by it.
+    histograms: Sequence[bytes | None] | None = None  # for the events of those kinds
 
     def __post_init__(self) -> None:
         # Kernels do not check their indices, so they would read past the end of a short column.
         size = len(self.keys)
         plain = self.features is None and self.labels is None and self.kinds is None
-        plain = plain and self.origins is None and self.written is None
+        plain = plain and self.origins is None and self.written is None and self.histograms is None
         if plain and len(self.times) == len(self.values) == size:
             return
-        names: tuple[str, ...] = "times", "values", "labels", "kinds", "origins", "written"
+        names: tuple[str, ...] = (
+            "times",
+            "values",
+            "labels",
+            "kinds",
+            "origins",
+            "written",
+            "histograms",
+        )
         columns = tuple(getattr(self, name) for name in names)
         names += "feature names", "feature values"
         for name, column in zip(names, columns + (self.features or ()), strict=False):
@@ -88,13 +106,18 @@ class Batch:
             of(self.times),
             of(self.values),
             self.features and Features(*map(of, self.features)),
-            *map(of, (self.labels, self.kinds, self.origins, self.written)),
+            *map(of, (self.labels, self.kinds, self.origins, self.written, self.histograms)),
         )
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
         """The events of one or more batches, in order and without their origins."""
-        features = labels = kinds = written = None
+
+        def objects(columns: list[Any]) -> list[Any] | None:
+            pairs = zip(columns, batches, strict=True)
+            return list(chain(*(c or [None] * len(b) for c, b in pairs))) if any(columns) else None
+
+        features = kinds = written = None
         if carried := [batch.features.values for batch in batches if batch.features]:
             names: list[tuple[str, ...]] = []
             values = np.zeros((sum(map(len, batches)), max(part.shape[1] for part in carried)))
@@ -103,8 +126,6 @@ class Batch:
                 values[len(names) : len(names) + len(own), : part.shape[1]] = part
                 names += own
             features = Features(names, values)
-        if any(batch.labels for batch in batches):
-            labels = list(chain(*(batch.labels or [None] * len(batch) for batch in batches)))
         if any(batch.kinds is not None for batch in batches):
             parts = [np.zeros(len(b), np.int8) if b.kinds is None else b.kinds for b in batches]
             kinds = np.concatenate(parts)
@@ -118,9 +139,10 @@ class Batch:
             np.concatenate([batch.times for batch in batches]),
             np.concatenate([batch.values for batch in batches]),
             features,
-            labels,
+            objects([batch.labels for batch in batches]),
             kinds,
             written=written,
+            histograms=objects([batch.histograms for batch in batches]),
         )
 
 

@@ -21,7 +21,7 @@ class SeriesSettings(ModelSettings):
     counter: bool | None = setting(
         None,
         "Whether values are cumulative, so that their rate is scored. Default: as the format "
-        "says, else where the name ends in _total, _count, _sum or _bucket.",
+        "says, else by the series' name and behaviour.",
     )
     bucket: Annotated[float, Meta(ge=0, le=1e9)] = setting(
         0.0, "Count each key's events in buckets of this many seconds, and score the counts."

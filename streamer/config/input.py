@@ -10,6 +10,8 @@ from streamer.errors import StreamerError
 
 FormatName = Literal["native", "telegraf", "influx", "prometheus", "otlp", "vector", "connect"]
 Name = Annotated[str, Meta(min_length=1)]
+# The settings that decide which keys a record gives.
+NAMING = ("format", "key", "value", "tags", "events", "key_labels", "ignored_labels")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +32,12 @@ class InputSettings:
     )
     tags: tuple[Name, ...] = setting(
         (), 'Paths of fields, or of maps, that tell series apart. Keys become name{tag="value"}.'
+    )
+    key_labels: tuple[Name, ...] = setting(
+        (), "Patterns of the labels, tags or attributes that tell series apart. Default: all."
+    )
+    ignored_labels: tuple[Name, ...] = setting(
+        (), "Patterns of labels to leave out of keys, such as one that changes at each restart."
     )
     events: Name | None = setting(
         None, "The path of the event, or the array of events, in a record that wraps them."

@@ -22,6 +22,7 @@ from streamer.detector.output.publish import outcome_of
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.scoring.ticks import Verdict, review
 from streamer.detector.series.rate import PARTS
+from streamer.detector.series.silence import RENAMING
 from streamer.detector.table import eviction
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.groups import FREE
@@ -234,6 +235,15 @@ class Detector:
         table, ended = changes.carry_over(self.table, settings, partitions)
         self.install(settings, partitions, table)
         return Outcome(ended + self._shed(), changed=True)
+
+    def expect_new_keys(self) -> None:
+        """Say that events may now come under other keys, as when labels are chosen anew.
+
+        A series that stops within an hour of its latest event is then dropped, not reported silent.
+        """
+        slots, series = self.table.live(), self.table.series
+        series["silence"]["renamed_by"][slots] = series["clock"]["last"][slots] + RENAMING
+        series["dirty"][slots] = True
 
     def compile(self) -> None:
         """Compile now whatever these settings can call for, so that no event waits for it."""

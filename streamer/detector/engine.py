@@ -8,7 +8,7 @@ falls between the same two events however the stream was cut into batches.
 import logging
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from streamer.config.detector import DetectorSettings
 from streamer.detector.output import notices
 from streamer.detector.output.unscored import rejects_of
 from streamer.detector.scoring.budget import judge_points
-from streamer.detector.scoring.pool import NONE_DESCRIBED, NONE_MUTED
+from streamer.detector.scoring.pool import NO_MARGINS, NONE_DESCRIBED, NONE_MUTED
 from streamer.detector.scoring.ticks import close_buckets
 from streamer.detector.series.buckets import HEADROOM
 from streamer.detector.series.intake import Hint, take_events
@@ -26,10 +26,11 @@ from streamer.detector.table import eviction
 from streamer.detector.table.arrays import raw, runs
 from streamer.detector.table.features import NO_FEATURES, aligned
 from streamer.detector.table.groups import Group
+from streamer.detector.table.histograms import TALLY_BYTES, take_histograms
 from streamer.detector.table.sizes import sizes
 from streamer.detector.table.table import NO_SLOTS, Found, Table
 from streamer.detector.watch import Watch
-from streamer.events import SCORE, Alert, Batch, Floats, Indices, Mask, Records, Reject
+from streamer.events import SCORE, Alert, Batch, Floats, Indices, Kind, Mask, Records, Reject
 
 ROUND = 1 << 17  # The most events in a round, and about the most points.
 BUCKET_POINTS = 8 * HEADROOM  # The room for closed buckets, beyond a point for each event.
@@ -157,8 +158,12 @@ class Engine:
         notes, points = notes[:taken], points[:count]
         if noted & MOVES:
             self._settle(batch, slots, notes, points)
+        margins = NO_MARGINS
+        if batch.histograms is not None and batch.kinds is not None:
+            points, margins = take_histograms(table, batch, points, notes)
+            noted |= int(np.bitwise_or.reduce(notes))
         # 2. Score each point with its series' model.
-        scores = self._score(points, features, describe, self._muted(points, batch))
+        scores = self._score(points, features, describe, self._muted(points, batch), margins)
         # 3. Judge which incidents are pages.
         marks = judge_points(table.series, table.fleet, points, scores)
         rejects = []
@@ -169,7 +174,7 @@ class Engine:
         return Round(batch, start, slots, notes, noted, points, scores, *marks, rejects, ended)
 
     def _without_events(self, points: Records, muted: Mask) -> Round:
-        scores = self._score(points, NO_FEATURES, False, muted)
+        scores = self._score(points, NO_FEATURES, False, muted, NO_MARGINS)
         marks = judge_points(self.table.series, self.table.fleet, points, scores)
         return Round(NO_BATCH, 0, NO_SLOTS, NO_NOTES, 0, points, scores, *marks, [], [])
 
@@ -196,7 +201,7 @@ class Engine:
             points[name][stale] = table.series[name][points["slot"][stale]]
 
     def _score(
-        self, points: Records, features: Floats, describe: bool | Mask, muted: Mask
+        self, points: Records, features: Floats, describe: bool | Mask, muted: Mask, margins: Floats
     ) -> Records:
         """Give each group's points to its pool, and return the scores in the points' order."""
         described = self._described(points, describe)
@@ -214,16 +219,18 @@ class Engine:
                 own_muted[others[: len(muted)]] = False
             given = _features(main, points, features)
             scores = main.pool.score(
-                rows, points["time"].copy(), values, given, described, own_muted
+                rows, points["time"].copy(), values, given, described, own_muted, margins
             )
         for members in runs(points["group"][others]) if len(others) else ():
             mine = others[members]
             own = raw(points)[mine].view(Point.dtype)
             group = self.table.groups[own["group"][0]]
             columns = own["row"].copy(), own["time"].copy(), own["value"].copy()
-            masks = (mask[mine] if len(mask) else mask for mask in (described, muted))
+            given_too: Iterator[Any] = (
+                each[mine] if len(each) else each for each in (described, muted, margins)
+            )
             raw(scores)[mine] = raw(
-                group.pool.score(*columns, _features(group, own, features), *masks)
+                group.pool.score(*columns, _features(group, own, features), *given_too)
             )
         if self.watch.slots:
             self.watch.read(points["value"], scores)
@@ -321,4 +328,6 @@ def _hints(batch: Batch, found: Found, fits: Records | None) -> Records:
             for column in (batch.keys, batch.labels)
         )
         hints["size"][found.strangers] = sizes(keys, labels)  # type: ignore[arg-type]
+        if batch.kinds is not None:
+            hints["size"][hints["kind"] >= Kind.HISTOGRAM] += TALLY_BYTES
     return hints

@@ -26,6 +26,7 @@ class Packed(msgspec.Struct, array_like=True, tag=VERSION, gc=False):
     feature_names: list[tuple[str, ...]]
     feature_values: bytes  # each event's features in turn, without padding
     written: bytes = b""  # the released format ends before this
+    histograms: list[bytes | None] = []
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -45,6 +46,7 @@ def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
             list(names),
             values[filled(names, values.shape[1])].astype("<f8").tobytes(),
             b"" if batch.written is None else batch.written.astype("<u4").tobytes(),
+            list(batch.histograms or ()),
         )
     )
 
@@ -52,12 +54,14 @@ def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
 def unpack(payloads: Sequence[bytes]) -> Batch:
     """The events of all the records, in order. Each one's origin is the index of its record."""
     parts = list(map(_read, payloads))
-    features = labels = kinds = None
+    features = labels = kinds = histograms = None
     if any(part.feature_names for part in parts):
         names = flatten(p.feature_names or [()] * len(p.keys) for p in parts)
         features = spread(names, _join([part.feature_values for part in parts], "<f8"))
     if any(part.labels for part in parts):
         labels = flatten(part.labels or [None] * len(part.keys) for part in parts)
+    if any(part.histograms for part in parts):
+        histograms = flatten(part.histograms or [None] * len(part.keys) for part in parts)
     if any(part.kinds for part in parts):
         kinds = _join([part.kinds or bytes(len(part.keys)) for part in parts], "i1")
     return Batch(
@@ -69,6 +73,7 @@ def unpack(payloads: Sequence[bytes]) -> Batch:
         kinds,
         np.repeat(np.arange(len(parts)), lengths([part.keys for part in parts])),
         _join([part.written or bytes(4 * len(part.keys)) for part in parts], "<u4"),
+        histograms,
     )
 
 
@@ -82,6 +87,7 @@ def _read(payload: bytes) -> Packed:
         {len(part.times), len(part.values)} != {8 * count}
         or len(part.written) not in (0, 4 * count)
         or {len(part.kinds), len(part.labels), len(part.feature_names)} - {0, count}
+        or len(part.histograms) not in (0, count)
         or len(part.feature_values) != 8 * sum(map(len, part.feature_names))
     ):
         raise _foreign("its columns differ in length")

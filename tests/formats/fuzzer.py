@@ -34,6 +34,7 @@ from streamer.formats.packing import pack, unpack
 from streamer.formats.records.hints import advise
 from streamer.formats.registry.schemas import RegisteredSchema
 from tests.formats.producers import PRODUCERS, T
+from tests.metrics.histograms import HISTOGRAMS
 from tests.registry.producers import SCHEMAS, WRITERS
 
 # These bytes mean something to a parser: huge lengths, deep nesting, odd numbers and odd text.
@@ -135,7 +136,7 @@ def fuzz_tables(generator, folder):
 
 def fuzz_records(generator, _):
     """On a topic nothing may be refused, and a damaged record must not cost its neighbours."""
-    producer = generator.choice(list(PRODUCERS.values()))
+    producer = generator.choice(list((PRODUCERS | HISTOGRAMS).values()))
     settings, payloads = ScoreSettings(**producer.settings), _payloads(producer)
     place = generator.randrange(4)
     payloads[place] = mutate(payloads[place], generator)

@@ -1,3 +1,4 @@
+import json
 import math
 
 import msgpack
@@ -103,6 +104,17 @@ def test_line_protocol_with_escapes_and_every_type():
     assert decoded.skipped == {"text_field": 1, "boolean_field": 1}
 
 
+@pytest.mark.parametrize("tiny", ["5e-324", "-1e-310", "0." + "0" * 320 + "1", "1e-999"])
+def test_a_float_out_of_the_normal_range_costs_no_other_field(tiny):
+    line = f'm,t=1e-320 a={tiny},b=2i,c=1.5,s="x=1e-320 ",huge=1e999'
+    decoded = decode(line.encode(), format="influx")
+    expected = {"a": float(tiny), "b": 2, "c": 1.5}
+    assert set(points(decoded)) == {
+        (f'm_{k}{{t="1e-320"}}', RECORD_TIME, v) for k, v in expected.items()
+    }
+    assert (decoded.rejects, decoded.skipped.total()) == ([], 2)
+
+
 def test_a_bad_line_costs_only_itself():
     decoded = decode(b'# note\njunk\na x=1,s="two\nlines"\r\n\n\xff x=2\nb x=3\n', format="influx")
     assert points(decoded) == [("a_x", RECORD_TIME, 1), ("b_x", RECORD_TIME, 3)]
@@ -127,7 +139,7 @@ def test_vector_types():
         {"metric": metric("absolute", gauge={"value": 3}, tags={"t": ["a", None]})},
         metric("incremental", gauge={"value": 4}),
         metric("absolute", gauge={"value": None}),
-        metric("absolute", aggregated_histogram={"buckets": [], "count": 0, "sum": 0}),
+        metric("absolute", sketch={"sketch": {}}),
         metric("incremental", set={"values": ["a"]}),
         {"message": "a log line"},
         vector("w1", T, 5) | {"timestamp": "2026-01-01T00:00:00.000000250Z"},
@@ -169,13 +181,46 @@ def test_connect_reads_nested_decimals_dates_and_wrapped_keys():
         assert points(decode(record, record_key=wrapped, **paths)) == [(key, T, 41.5)]
 
 
+def test_debeziums_variable_decimal_is_read_and_its_deletes_are_skipped():
+    decimal = {"field": "load", "name": "io.debezium.data.VariableScaleDecimal", "fields": []}
+    row = {"load": {"scale": 2, "value": "EDY="}}
+    schema = {"fields": [{"field": side, "fields": [decimal]} for side in ("before", "after")]}
+    changes = [{"op": "c", "after": row}, {"op": "d", "before": row, "after": None}, {"op": "t"}]
+    records = [{"schema": schema, "payload": change} for change in changes]
+    decoded = decode(*records, format="connect", value="after.load", record_key=b"w1")
+    assert points(decoded) == [("w1", RECORD_TIME, 41.5)]
+    assert (decoded.rejects, decoded.skipped) == ([], {"delete": 2})
+    assert decode(*records, format="connect", key="op", bucket=60).batch.keys == ["c", "d", "t"]
+
+    flat = [{"key": "a", "value": 0, "__deleted": mark} for mark in ("false", "true")]
+    decoded = decode(*flat, format="connect")
+    assert (len(decoded.batch), decoded.skipped) == (1, {"delete": 1})
+
+
+@pytest.mark.parametrize("resource", [None, {}, {"attributes": None}])
+@pytest.mark.parametrize("space", [b"", b"\n", b"\n\n  "])
+def test_otlp_json_may_have_nulls_and_white_space(resource, space):
+    request = json.loads(otlp_json(otlp([("w1", T, 1.5)])))
+    request["resourceMetrics"][0]["resource"] = resource
+    request["resourceMetrics"][0]["scopeMetrics"][0]["scope"] = resource
+    records = [json.dumps(request, indent=2).encode(), b"{}", b'{"resourceMetrics": null}']
+    decoded = decode(*(space + record for record in records), format="otlp")
+    assert (points(decoded), decoded.rejects) == ([('cpu_load{host="w1"}', T, 1.5)], [])
+
+
+def test_otlp_protobuf_may_start_like_json():
+    requests = (otlp([("w" * size, T, 1.5)]).SerializeToString() for size in range(99))
+    payload = next(request for request in requests if request.startswith(b"\n{"))
+    assert decode(payload, format="otlp").batch.values.tolist() == [1.5]
+
+
 def test_otlp_as_on_the_wire():
     payload = bytes.fromhex("0a1d121b12190a01712a140a12190000faed51728618210000000000c04440")
     assert points(decode(payload, format="otlp")) == [("q", T, 41.5)]
 
 
 @both_otlp
-def test_otlp_sums_gaps_and_histograms(encode):
+def test_otlp_sums_and_gaps(encode):
     request = otlp([])
     metrics = request.resource_metrics[0].scope_metrics[0].metrics
     del metrics[0]
@@ -190,14 +235,11 @@ def test_otlp_sums_gaps_and_histograms(encode):
     gauge = metrics.add(name="g").gauge
     for point in ({"as_int": 0}, {"as_double": 1, "flags": 1}, {"as_double": math.nan}, {}):
         gauge.data_points.add(**point)
-    metrics.add(name="h").histogram.data_points.add(count=1)
-    metrics.add(name="e").exponential_histogram.data_points.add(count=1)
-    metrics.add(name="s").summary.data_points.add(count=1)
     decoded = decode(encode(request), format="otlp")
     sums = [(f'{name}{{dc="eu"}}', T, 1027) for name in ("total", "delta", "level")]
     assert points(decoded) == [*sums, ('g{dc="eu"}', RECORD_TIME, 0)]
     assert decoded.batch.kinds.tolist() == [Kind.COUNTER] + [Kind.GAUGE] * 3
-    assert decoded.skipped == {"not_a_number": 3, "histogram": 2, "summary": 1}
+    assert decoded.skipped == {"not_a_number": 3}
     assert not decoded.rejects
 
 

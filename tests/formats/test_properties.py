@@ -19,6 +19,7 @@ from streamer.formats.packing import pack, unpack
 from streamer.formats.records.hints import advise
 from streamer.formats.records.times import plausible
 from tests.formats.producers import PRODUCERS, Producer, T, native, to_json
+from tests.metrics.histograms import HISTOGRAMS
 
 
 def rich(host, time, value):
@@ -29,14 +30,18 @@ def wrapped(*reading):
     return to_json({"meta": {"dc": "eu"}, "rows": [rich(*reading) | {"m": {"a": 1, "b": 2}}]})
 
 
-CASES = PRODUCERS | {
-    "features": Producer({}, "", lambda *reading: msgpack.packb([rich(*reading)] * 2)),
-    "many": Producer(
-        {"events": "rows", "value": "m.*,value", "tags": ("meta",), "features": ("x", "m.a")},
-        "",
-        wrapped,
-    ),
-}
+CASES = (
+    PRODUCERS
+    | HISTOGRAMS
+    | {
+        "features": Producer({}, "", lambda *reading: msgpack.packb([rich(*reading)] * 2)),
+        "many": Producer(
+            {"events": "rows", "value": "m.*,value", "tags": ("meta",), "features": ("x", "m.a")},
+            "",
+            wrapped,
+        ),
+    }
+)
 each_case = pytest.mark.parametrize("producer", CASES.values(), ids=CASES)
 
 scalars = st.one_of(
@@ -97,6 +102,7 @@ def events(batch):
             else [{}] * count,
             batch.labels or [None] * count,
             [0] * count if batch.kinds is None else batch.kinds.tolist(),
+            batch.histograms or [None] * count,
             strict=True,
         )
     )
@@ -137,8 +143,8 @@ def test_records_that_give_no_event_leave_no_trace_in_a_detector(producer, data)
     junk = [sound[:5], *(payload for payload in drawn if not read(decoder, [payload]).batch.keys)]
     clean, disturbed = Detector(settings), Detector(settings)
     for detector, polls in [(clean, [[sound]] * 2), (disturbed, [[*junk, sound], junk, [sound]])]:
-        scored = [detector.feed(read(decoder, poll).batch).keys for poll in polls]
-        assert len(scored[-1])
+        last = [detector.feed(read(decoder, poll).batch) for poll in polls][-1]
+        assert last.keys or last.skipped["late"]  # A cumulative point cannot be taken twice.
     assert dump(disturbed) == dump(clean)
 
 

@@ -45,6 +45,23 @@ def test_it_reads_only_the_latest_records(check):
     assert "The latest 200 records" in printed and "and 190 more" in printed
 
 
+def test_it_lists_every_metric_with_how_it_is_read(check):
+    def metric(name, field, host="w1"):
+        return {"name": name, "fields": {field: 1}, "tags": {"host": host}}
+
+    rare = [metric("net", "bytes_recv"), metric("system", "uptime"), metric("own", "jobs_total")]
+    common = [metric("mem", "total", f"w{number}") for number in range(900)]
+    lines = {
+        " ".join(line.split()) for line in check(rare + common, "--format=telegraf")[1].split("\n")
+    }
+    assert lines >= {
+        "mem_total 900 gauge",
+        "net_bytes_recv 1 counter, as a rate",
+        "own_jobs_total 1 counter, as a rate, unless it behaves otherwise",
+        "system_uptime 1 not scored",
+    }
+
+
 def test_a_wrong_format_fails_with_the_right_one(check):
     event = {"name": "cpu", "fields": {"idle": 9.5}, "tags": {}, "timestamp": 1700000000}
     assert 'Try format = "telegraf"' in check([event])[0]

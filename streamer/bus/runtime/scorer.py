@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from typing import Any
 
 from kafka import TopicPartition
 from msgspec import structs
@@ -32,8 +33,8 @@ from streamer.bus.state.entries import (
     record,
     seal,
 )
-from streamer.config.fields import fields
-from streamer.config.input import InputSettings
+from streamer.config.fields import build, fields
+from streamer.config.input import NAMING, InputSettings
 from streamer.detector import Detector, Outcome
 from streamer.events import Reject
 from streamer.formats.encoder import encoder
@@ -128,6 +129,8 @@ class Scorer:
         outcome = self.detector.reconfigure(settings, partitions=self._context.topics.partitions)
         self._publish(outcome, into)
         reading = {name: getattr(settings, name) for name in fields(InputSettings)}
+        if _names_differently(self._at.reading, settings):
+            self.detector.expect_new_keys()
         if self.checkpointer.urgent or outcome.changed or seal(reading) != seal(self._at.reading):
             self.demand_checkpoint(into)
         self._at.reading = reading
@@ -289,3 +292,11 @@ def _rest(piece: Piece, done: int, into: Transaction) -> Piece | None:
     if into.full and (records := piece.records.split(done)[1]):
         return Piece(records, piece.end)
     return None
+
+
+def _names_differently(reading: dict[str, Any], settings: InputSettings) -> bool:
+    """Whether a record may now give other keys than it did under a checkpoint's `reading`."""
+    if reading.get("format") == "otlp" and "key_labels" not in reading:
+        return True  # Release 0.1.0 wrote it, whose keys had no scope.
+    before = build(InputSettings, reading)
+    return any(getattr(before, name) != getattr(settings, name) for name in NAMING)

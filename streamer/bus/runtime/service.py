@@ -19,6 +19,7 @@ from streamer.bus.topics.audit import broker_faults
 from streamer.bus.topics.preparation import prepare
 from streamer.config.settings import RunSettings
 from streamer.detector import Detector
+from streamer.detector.table.histograms import compile_quantiles
 from streamer.errors import StreamerError
 from streamer.metrics import Metrics
 
@@ -56,6 +57,8 @@ def warm_up(settings: RunSettings) -> None:
     """Do the slow things now, since a worker that is in its group holds up the others."""
     Detector(settings).compile()
     compile_parser()
+    if settings.format in ("otlp", "vector"):
+        compile_quantiles()
     # Each poll makes thousands of objects, which would set off the garbage collector every time.
     gc.freeze()
     gc.set_threshold(200_000)

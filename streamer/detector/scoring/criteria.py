@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.compile.jit import kernel
 from streamer.config.model import FEWEST_TESTS, MOST_TESTS
-from streamer.detector.scoring.incidents import DRIFT
+from streamer.detector.scoring.incidents import DRIFT, VOLATILITY
 from streamer.events import Score
 from streamer.models.base import WEEK, view_of
 from streamer.models.transforms import forward, in_domain, inverse
@@ -48,12 +48,15 @@ def threshold(criteria: Criteria, interval: Any) -> Any:
 
 
 @kernel
-def passes(criteria: Criteria, value: float, out: Score) -> bool:
-    """Whether no filter holds the flag back."""
+def passes(criteria: Criteria, value: float, margin: float, out: Score) -> bool:
+    """Whether no filter holds the flag back. `margin` is how far off the value may be."""
     if criteria.density_below > 0 and not out.density < criteria.density_below:
         return False
     deviation = abs((value if math.isnan(out.observed) else out.observed) - out.expected)
     least = max(criteria.min_deviation, criteria.min_relative_deviation * abs(out.expected))
+    # The margin is the value's own. Only the volatility view expects something else, a spread.
+    if (deviation if view_of(out) == VOLATILITY else abs(value - out.expected)) < margin:
+        return False
     return criteria.side * out.direction >= 0 and deviation >= least
 
 

@@ -45,6 +45,7 @@ def score_events(
     features: Floats,
     describe: Mask,
     muted: Mask,
+    margins: Floats,
     scores: Rows[Score],
 ) -> None:
     for index in range(len(rows)):
@@ -87,7 +88,8 @@ def score_events(
                 if suspect:
                     returning = incidents.excuse(track, track.recent, time, explained, out)
                 to_user_units(criteria, track.extent, time, value, out)
-                out.flagged = suspect and not returning and passes(criteria, value, out)
+                margin = margins[index, int(out.direction < 0)] if len(margins) else 0.0
+                out.flagged = suspect and not returning and passes(criteria, value, margin, out)
 
         outlier = _withhold(track, surprise)
         model.learn(row, event, outlier)

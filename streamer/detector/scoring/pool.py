@@ -16,6 +16,7 @@ from streamer.models import catalogue
 SIDES = {"both": 0, "up": 1, "down": -1}
 GROWTH_BYTES = 1 << 27
 NONE_DESCRIBED = NONE_MUTED = np.zeros(0, np.bool_)
+NO_MARGINS = np.zeros((0, 2))
 
 
 class Pool:
@@ -78,10 +79,12 @@ class Pool:
         features: Floats | None = None,
         describe: Mask = NONE_DESCRIBED,
         muted: Mask = NONE_MUTED,
+        margins: Floats = NO_MARGINS,
     ) -> Records:
         """Score and learn events in order. Flagged ones are described, and those asked for.
 
-        A `muted` event is neither scored nor learned, and it ends its row's incident.
+        A `muted` event is neither scored nor learned, and it ends its row's incident. `margins`
+        say how far below and above each value the truth may lie, and no smaller change is flagged.
 
         Arrays are contiguous and writable, or numba compiles the loop a second time. Times and
         features are finite, with a column for each supplied feature.
@@ -94,8 +97,9 @@ class Pool:
         scores = np.zeros(len(rows), SCORE)
         model, rule, tracks = self._model, self._rule, self.tracks
         score_events(
-            model, rule, tracks, rows, times, clocks, values, features, describe, muted, scores
-        )
+            model, rule, tracks, rows, times, clocks, values, features, describe, muted, margins,
+            scores,
+        )  # fmt: skip
         return scores
 
     def thresholds(self, rows: Indices) -> Floats:

@@ -58,7 +58,8 @@ def _review(series: Series, policy: Policy, fleet: Fleet, now: float, verdict: V
     waited = now - silence.noticed_at
     # A key that was seen once has only empty buckets, and scoring those would need a model. They
     # wait for its second event.
-    counted = policy.bucket > 0 and not series.newcomer
+    renamed = silence.renamed_by != 0 and clock.last <= silence.renamed_by
+    counted = policy.bucket > 0 and not series.newcomer and not renamed
     if waited - verdict.excused > lifetime:
         # However late this tick is, what has been counted is scored first.
         verdict.closes = counted and buckets.has_counts(series.buckets)
@@ -69,12 +70,12 @@ def _review(series: Series, policy: Policy, fleet: Fleet, now: float, verdict: V
         # Even where silence is not reported, a series that has stopped makes no more tests.
         fleet.load -= series.rate.load
         series.rate.load, changed = 0, True
-        if silence.renamed_by and clock.last <= silence.renamed_by:
+        if renamed:
             verdict.retires = True
             return True
-        # Only a `silence` setting makes the pauses of a sporadic series count.
-        sporadic = series.kind == Kind.SPORADIC.value and policy.one_missed_run
-        if policy.silence and has_interval(clock) and not sporadic:
+        # Only a `silence` setting makes these pauses count. A histogram's rate speaks for it.
+        sporadic = series.kind == Kind.SPORADIC.value or series.kind >= Kind.HISTOGRAM.value
+        if policy.silence and has_interval(clock) and not (sporadic and policy.one_missed_run):
             # A silence that a mute has ended can be reported again, and then needs other ids.
             silence.count = max(series.seen, silence.count + 1)
             silence.time, silence.page = clock.last, 0

@@ -61,7 +61,9 @@ def take_events(
         policy, hint = policies[series.group], hints[min(index, len(hints) - 1)]
         if at + (HEADROOM if policy.bucket else 1) > len(points):
             return index, at, noted
-        kind = _kind(series, policy, hint) if series.guessed or not series.seen else series.kind
+        kind = series.kind
+        if series.guessed or not series.seen:
+            kind = decide_kind(policy.counter, hint.kind, kind)
         counter = series.counter if series.seen else kind == Kind.COUNTER.value
         note = series.refusal or _fault(policy, counter, time, value)
         if not note and kind == Kind.UNSCORED.value:
@@ -87,7 +89,7 @@ def take_events(
                 series.kind, series.guessed = kind, False
             start, last = at, series.clock.last
             note |= _hear(series, fleet, time)
-            at, skipped = _measure(series, policy, time, value, points, at)
+            at, skipped = _measure(series, policy, hint, time, value, points, at)
             if series.counter and at > start:
                 points[start].since = last
             address(points, start, at, index, slots[index], series)
@@ -100,14 +102,14 @@ def take_events(
 
 
 @kernel
-def _kind(series: Series, policy: Policy, hint: Hint) -> int:
-    """The settings outrank the format, which outranks the name."""
-    kind = hint.kind or series.kind
-    if policy.counter > 0:
+def decide_kind(counter: int, given: int, named: int) -> int:
+    """A policy's `counter` outranks the kind that the format gives, which outranks the name."""
+    kind = given or named
+    if counter < 0 or kind >= Kind.HISTOGRAM.value:
+        return kind
+    if counter > 0:
         return Kind.COUNTER.value
-    if policy.counter == 0 and kind != Kind.SPORADIC.value:
-        return Kind.GAUGE.value
-    return kind
+    return kind if kind == Kind.SPORADIC.value else Kind.GAUGE.value
 
 
 @kernel
@@ -200,7 +202,13 @@ def _hear(series: Series, fleet: Fleet, time: float) -> int:
 
 @kernel
 def _measure(
-    series: Series, policy: Policy, time: float, value: float, points: Rows[Point], at: int
+    series: Series,
+    policy: Policy,
+    hint: Hint,
+    time: float,
+    value: float,
+    points: Rows[Point],
+    at: int,
 ) -> tuple[int, int]:
     """Yield the event's points. Returns their end, and a note."""
     clock, counter = series.clock, series.cumulative
@@ -219,6 +227,9 @@ def _measure(
     last = clock.last
     advance(clock, policy, time)
     if not series.counter:
+        cumulative = hint.kind == Kind.HISTOGRAM.value or hint.kind == Kind.SUMMARY.value
+        if cumulative and time <= last and not starts:
+            return at, Note.LATE.value
         if series.guessed and (starts or time > last):
             note_sample(counter, value)
             series.guessed = not is_settled(counter)

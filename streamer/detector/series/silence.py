@@ -12,6 +12,9 @@ from streamer.detector.series.policy import Policy
 from streamer.structured import Record
 
 OVERDUE = 1.5  # The intervals after which a tick notices a series.
+# For this many seconds after keys have changed, events may still come under the old ones: from
+# workers that have yet to restart, or from the routed topic.
+RENAMING = 3600.0
 
 
 class Silence(Record):

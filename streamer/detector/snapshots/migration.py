@@ -4,6 +4,7 @@
 bytes of both. The other functions then turn what was read into today's records and rows.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from streamer.detector.scoring.pool import Pool
 from streamer.detector.series.interval import ENOUGH_UNEVEN, MOST_PUNCTUAL
 from streamer.detector.series.patterns import named_kind
 from streamer.detector.series.record import Series
-from streamer.detector.series.silence import OVERDUE
+from streamer.detector.series.silence import OVERDUE, RENAMING
 from streamer.detector.snapshots import format1
 from streamer.detector.snapshots.contents import BlockEntry, Count, GroupEntry, Head, Small
 from streamer.detector.snapshots.format1_models import convert_auto, copy_by_name
@@ -41,6 +42,7 @@ def converter(pool: Pool) -> Converter:
 
 # Format 1 did not watch gauges. One must now climb for this many samples to become a counter.
 KNOWN_PAST = 2000
+DOTTED_LABEL = re.compile(r'[{,]\w+\.[\w.]+="')
 # Where the fields of the one flat record have gone. Those not listed have kept their names.
 MOVED = {
     "rate": {"load": "load", "points": "points"},
@@ -70,6 +72,9 @@ def series_records(old: Records, keys: list[str], settings: SeriesSettings) -> R
     run = np.where(old["rises"] + old["falls"] == 0, old["seen"], 1)
     new["cumulative"]["run"] = run * old["counter"]
     new["cumulative"]["age"] = np.minimum(old["seen"], KNOWN_PAST)
+    # OpenTelemetry's keys have since gained their scope. Its attributes have dots in their names.
+    renamed = np.fromiter((bool(DOTTED_LABEL.search(key)) for key in keys), np.bool_)
+    new["silence"]["renamed_by"] = renamed * (old["last"] + RENAMING)
     clock, gaps = new["clock"], old["seen"] - 1
     clock["events"] = np.minimum(old["seen"], ENOUGH_UNEVEN + 1)
     # Format 1 did not tell outages apart, so only a series that has had none is known to be

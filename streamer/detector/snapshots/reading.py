@@ -84,7 +84,7 @@ def _restore(
         series_type, fill = table.series.dtype, _copier(group.pool, size)
     else:
         series_type, fill = head.series_layout.dtype(), _converter(group, head, version, entry)
-    keys, labels, records, counts = [], [], bytearray(), []
+    keys, labels, tallies, records, counts = [], [], [], bytearray(), []
     for block in blocks:
         content = _open(block, version, chunks)
         fill(content, block.block * size)
@@ -93,6 +93,7 @@ def _restore(
         _require(len(own_keys) == len(own_labels) == counts[-1], "a series has no key")
         keys += own_keys
         labels += own_labels
+        tallies += content.tallies or [None] * len(own_keys)
         records += content.series
     _require(set(map(type, keys)) <= {str}, "a key is not text")
     _require(set(map(type, labels)) <= {dict, type(None)}, "labels are not a map")
@@ -101,7 +102,7 @@ def _restore(
         series = migration.series_records(series, keys, group.settings)
         series["size"] = sizes(keys, labels)
     copy_fields(table.series, slots, series)
-    table.labels[slots] = labels
+    table.labels[slots], table.tallies[slots] = labels, np.array(tallies, object)
     # A table that is being loaded has no free slots, so these are its last ones.
     series = table.used[table.places.size - len(slots) :]
     _check_series(

@@ -98,4 +98,5 @@ def _pack(table: Table, group: Group, block: int, size: int) -> Block:
         memoryview(msgpack.packb(names, unicode_errors="surrogatepass")),
         as_bytes(series),
         [as_bytes(array[rows]) for array in group.pool.arrays.values()],
+        tallies if any(tallies := table.tallies[slots].tolist()) else [],
     )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.model import ModelSettings
-from streamer.detector.scoring.pool import NONE_DESCRIBED, NONE_MUTED, Pool
+from streamer.detector.scoring.pool import NO_MARGINS, NONE_DESCRIBED, NONE_MUTED, Pool
 from streamer.detector.table.arrays import raw, with_room
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 
@@ -50,6 +50,7 @@ class Nursery:
         features: Floats | None = None,
         describe: Mask = NONE_DESCRIBED,
         muted: Mask = NONE_MUTED,
+        margins: Floats = NO_MARGINS,
     ) -> Records:
         """Keep each row's first point, and return the score that a new model gives it."""
         firsts = self._firsts

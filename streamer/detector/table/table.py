@@ -66,6 +66,7 @@ class Table:
         self.keys = np.zeros(0, object)
         # The labels of each series' first event go on the records that are about no one event.
         self.labels = np.zeros(0, object)
+        self.tallies = np.zeros(0, object)  # The bytes of a histogram's `Tally`, or None.
         self.groups: dict[int, Group] = {}
         self._numbers: dict[Home, int] = {}
         self.has_optional_features = False  # Whether any group is `optional`.
@@ -202,6 +203,7 @@ class Table:
         if (more := len(self.series) - len(self.keys)) > 0:
             self.keys = np.append(self.keys, np.empty(more, object))
             self.labels = np.append(self.labels, np.empty(more, object))
+            self.tallies = np.append(self.tallies, np.empty(more, object))
         self.keys[slots], self.labels[slots] = np.array(keys, object), None
         self.slots.update(zip(keys, slots.tolist(), strict=True))
         return slots
@@ -262,7 +264,7 @@ class Table:
         """Free slots that have no row."""
         for key in self.keys[slots].tolist():
             del self.slots[key]
-        self.keys[slots] = self.labels[slots] = None
+        self.keys[slots] = self.labels[slots] = self.tallies[slots] = None
         raw(self.series)[slots] = BLANK
         self.places.give_back(slots)
         self._prune()

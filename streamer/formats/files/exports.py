@@ -13,7 +13,7 @@ from streamer.formats.files.cells import TableRows, quoted, to_cells
 from streamer.formats.files.source import Input
 from streamer.formats.records.columns import take
 from streamer.formats.records.dumps import Dump
-from streamer.formats.records.series import series_keys
+from streamer.formats.records.series import LabelChoice, series_keys
 from streamer.formats.records.times import to_seconds
 
 Reading = tuple[str, Any, Any]  # the key, the time and the value
@@ -84,13 +84,14 @@ def _parse(payload: bytes) -> Export:
 
 def read_export(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
     """A file may hold an answer on each line. Only those of one dump are sorted together."""
-    done = 0
+    done, choice = 0, LabelChoice(source.settings)
     for dump in dumps:
         readings: list[Reading] = []
         for payload, line in zip(*dump, strict=True):
             try:
                 export = _parse(payload)
-                readings += [*_prometheus(export, source.name), *_cloudwatch(export, source.name)]
+                readings += _prometheus(export, source.name, choice)
+                readings += _cloudwatch(export, source.name)
             except (ValueError, RecursionError) as error:
                 raise StreamerError(f"Line {line} is not a query's answer: {error}.") from None
             if export.refusal:
@@ -106,11 +107,11 @@ def read_export(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
         done += len(order)
 
 
-def _prometheus(export: Export, file: str) -> Iterator[Reading]:
+def _prometheus(export: Export, file: str, choice: LabelChoice) -> Iterator[Reading]:
     """The keys are those that the `prometheus` format gives the same series on a topic."""
     for series in export.data.result if export.data else ():
         name = series.metric.pop("__name__", file)  # A function such as `rate` drops the name.
-        (key,) = series_keys([name], series.metric)
+        (key,) = series_keys([name], choice.of(series.metric))
         for time, value in [series.value] if series.value else series.values:
             yield key, time, value
 

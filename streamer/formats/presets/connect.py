@@ -7,9 +7,10 @@ from datetime import date, timedelta
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamer.config.settings import DecoderSettings
-from streamer.formats.records.columns import absent
+from streamer.formats.records.columns import absent, mask
 from streamer.formats.records.documents import Parsed, encode_each
 from streamer.formats.records.encodings import read_leniently, too_deep
 from streamer.formats.records.mapping import Mapping
@@ -19,7 +20,9 @@ from streamer.formats.records.rejects import Losses
 from streamer.formats.records.series import Memo
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
+VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"  # It is a struct that holds its scale.
 DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
+NO_ROW_AFTER = ("d", "t", "m")  # Debezium's operations: a delete, a truncation and a message.
 
 
 class Schema(msgspec.Struct):
@@ -30,6 +33,7 @@ class Schema(msgspec.Struct):
 
 
 class Connect(Mapping):
+    BUILT = ("op", "__deleted")
     ENCODED = ("schema",)
 
     def __init__(self, paths: Paths, settings: DecoderSettings) -> None:
@@ -37,7 +41,7 @@ class Connect(Mapping):
         self._encoded_fields = Memo(self._find_encoded_fields)
 
     def rows(self, poll: Poll, losses: Losses) -> Parsed:
-        rows = super().rows(poll, losses)
+        rows = self._without_deletes(super().rows(poll, losses), losses)
         schemas = rows.wrappers.field("schema") if rows.wrappers else []
         if not absent(schemas):
             found = list(map(self._encoded_fields.__getitem__, encode_each(schemas)))
@@ -58,6 +62,20 @@ class Connect(Mapping):
                 return "" if content is None else msgspec.json.encode(content).decode()
         return content if type(content) is str else super().record_key(key)
 
+    def _without_deletes(self, rows: Parsed, losses: Losses) -> Parsed:
+        """Debezium's record of a deleted row holds no new reading, though it can be counted."""
+        deleted = np.zeros(len(rows.structs), np.bool_)
+        if "after" in self.documents.attributes and None in (afters := rows.field("after")):
+            changes = zip(rows.field("op"), afters, strict=True)
+            deleted |= mask([op in NO_ROW_AFTER and after is None for op, after in changes])
+        # A flattened record has the deleted row's fields, with zeros for those that are unknown.
+        if not self.settings.counting and not absent(marks := rows.field("__deleted")):
+            deleted |= mask([mark == "true" or mark is True for mark in marks])
+        if not deleted.any():
+            return rows
+        losses.skipped["delete"] += int(deleted.sum())
+        return rows.select(np.flatnonzero(~deleted))
+
     def _find_encoded_fields(self, encoded: bytes) -> list[tuple[str, list[str], Schema]]:
         """The decimals and dates among the fields that are read: attribute, path and schema."""
         try:
@@ -68,7 +86,7 @@ class Connect(Mapping):
         return [
             (attributes[path[0]], path[1:], field)
             for path, field in _leaves(schema)
-            if path[0] in attributes and (field.name == DECIMAL or field.name in DATES)
+            if path[0] in attributes and field.name in (DECIMAL, VARIABLE_DECIMAL, *DATES)
         ]
 
 
@@ -87,10 +105,13 @@ def _plain(item: Any, path: list[str], schema: Schema) -> Any:
     try:
         if schema.name in DATES:
             return str(date(1970, 1, 1) + timedelta(item)) if type(item) is int else item
+        scale = (schema.parameters or {}).get("scale", 0)
+        if schema.name == VARIABLE_DECIMAL and type(item) is dict:
+            scale, item = item.get("scale"), item.get("value")
         if type(item) is not str:
             return item
         units = int.from_bytes(base64.b64decode(item, validate=True), signed=True)
-        scale = int((schema.parameters or {}).get("scale", 0))
+        scale = int(scale)
         if not item:
             return math.nan
         return units if scale == 0 else float(f"{units}e{-scale}")

@@ -12,7 +12,7 @@ import numpy as np
 from streamer.config.input import InputSettings
 from streamer.errors import StreamerError
 from streamer.events import Indices
-from streamer.formats.records.encodings import is_msgpack
+from streamer.formats.records.encodings import is_msgpack, is_protobuf
 
 CHUNK = 2**16
 OVERHEAD = 32  # bytes that a record takes in memory beside its payload, roughly
@@ -50,8 +50,10 @@ def open_envelopes(payloads: list[Any], keys: list[bytes], times: list[int]) -> 
 
 def is_binary(stream: BufferedReader, settings: InputSettings) -> bool:
     """Whether the first byte opens a record's length, msgpack or OpenTelemetry's protobuf."""
-    head = stream.peek(1)[:1]
-    return head == b"\0" or is_msgpack(head) or (head == b"\n" and settings.format == "otlp")
+    head = stream.peek(1)
+    return (
+        head[:1] == b"\0" or is_msgpack(head) or (settings.format == "otlp" and is_protobuf(head))
+    )
 
 
 def split_binary(

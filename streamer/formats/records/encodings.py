@@ -1,6 +1,7 @@
 """JSON and msgpack: telling them apart, measuring their nesting, and reading flawed ones."""
 
 import json
+import re
 from typing import Any
 
 import msgpack
@@ -12,6 +13,12 @@ _MSGPACK_STACK = 1024  # the depth at which the msgpack package gives up
 _MSGPACK_OPENERS = bytes([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
 _JSON_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)])
 _JSON_FILLING = bytes(byte for byte in range(256) if byte not in b'[]{}"')
+_JSON_OBJECT = re.compile(rb'\s*\{\s*(\}|"\w+"\s*:)')
+
+
+def is_protobuf(payload: bytes) -> bool:
+    """Whether it starts as an OpenTelemetry request does, whose first tag is also a newline."""
+    return payload.startswith(b"\n") and not _JSON_OBJECT.match(payload)
 
 
 def is_msgpack(payload: bytes) -> bool:

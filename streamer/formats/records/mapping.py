@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -25,13 +25,28 @@ from streamer.formats.records.feature_maps import read_features
 from streamer.formats.records.paths import Paths
 from streamer.formats.records.poll import Poll
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
-from streamer.formats.records.series import Labels, Memo, read_labels, series_keys, too_long
+from streamer.formats.records.series import (
+    LabelChoice,
+    Labels,
+    Memo,
+    read_labels,
+    series_keys,
+    too_long,
+)
 from streamer.formats.records.times import to_seconds
 
 # The keys, the labels and the kinds of a row's events. The kinds are empty if the format has none.
 Series = tuple[list[str], list[Labels | None], bytes]
 _NO_SERIES: Series = ([""], [None], b"")
 _TEXTS = list[str]
+
+
+class Values(NamedTuple):
+    """What each row measures."""
+
+    values: list[Any]  # A value, or a map of them.
+    kinds: NDArray[np.int8] | None = None  # They are given if the format says.
+    histograms: list[bytes | None] | None = None
 
 
 class Mapping:
@@ -58,6 +73,7 @@ class Mapping:
         self._valueless = settings.counting and not (self._many or paths.metrics)
         name: Any = Annotated[str, Meta(min_length=1, max_length=settings.max_key_length)]
         self._sound_names = list[name]
+        self._choice = LabelChoice(settings)
         self._series = Memo(self._name_series)
         self._labels = Memo(lambda encoded: read_labels(encoded, settings.max_key_length) or None)
         built = [*paths.key, *paths.timestamp, *paths.features, *self._feature_names, *self.BUILT]
@@ -68,7 +84,7 @@ class Mapping:
     def read(self, poll: Poll, losses: Losses) -> Batch:
         rows = self.rows(poll, losses)
         sieve = Sieve(rows.origins, losses)
-        values, kinds = self.values(rows, sieve)
+        values, kinds, histograms = self.values(rows, sieve)
         names = self._names(rows, poll, sieve)
         stamps = reduce(either, map(rows.at, self.paths.timestamp))
         times = to_seconds(stamps, self._zone, self.settings.timestamp_unit)
@@ -78,7 +94,9 @@ class Mapping:
         maps = self._features(rows)
         features = read_features(maps, sieve, self._needed, text=self.paths.numeric_text)
         labels = self._passed_labels(rows, sieve)
-        batch = Batch(names, times, times, features, labels, kinds, rows.origins)
+        batch = Batch(
+            names, times, times, features, labels, kinds, rows.origins, histograms=histograms
+        )
         if self._many or self.paths.tags:
             batch, values, sieve = self._spread(batch, values, self._tags(rows), sieve)
         batch = replace(batch, values=numbers(values, text=self.paths.numeric_text))
@@ -89,12 +107,11 @@ class Mapping:
     def rows(self, poll: Poll, losses: Losses) -> Parsed:
         return self.documents.read(*poll.screened(self.settings.max_record_bytes, losses), losses)
 
-    def values(self, rows: Parsed, sieve: Sieve) -> tuple[list[Any], NDArray[np.int8] | None]:
-        """Each row's value, or its map of them, and its kind if the format says."""
+    def values(self, rows: Parsed, sieve: Sieve) -> Values:
         paths = self.paths.value
         if len(paths) == 1:
-            return rows.at(paths[0].removesuffix(".*")), None
-        return _merged(rows, tuple(path.removesuffix(".*") for path in paths)), None
+            return Values(rows.at(paths[0].removesuffix(".*")))
+        return Values(_merged(rows, tuple(path.removesuffix(".*") for path in paths)))
 
     def field_kinds(self, name: str, fields: tuple[str, ...]) -> bytes:
         """A `Kind` for each of a row's several values, or nothing if the format knows of none."""
@@ -185,7 +202,7 @@ class Mapping:
             raise too_long(limit)
         if not all(type(field) is str for field in fields or ()):
             raise Fault("no_key", "The name of a value is not text.")
-        labels = read_labels(tags, limit)
+        labels = read_labels(tags, limit, self._choice)
         labels.pop("__name__", None)
         names = [name] if fields is None else [f"{name}_{field}" for field in fields]
         kinds = b"" if fields is None else self.field_kinds(name, fields)

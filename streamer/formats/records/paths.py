@@ -23,7 +23,8 @@ class Paths:
             key=_listed(settings.key) or self.key,
             timestamp=_listed(settings.timestamp) or self.timestamp,
             value=_listed(settings.value) or self.value,
-            tags=settings.tags or self.tags,
+            # Labels that are otherwise only passed through can be chosen to identify a series.
+            tags=settings.tags or self.tags or (self.labels if settings.key_labels else ()),
             events=settings.events or self.events,
             numeric_text=self.numeric_text or (settings.value is not None and not self.metrics),
         )

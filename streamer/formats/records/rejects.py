@@ -48,10 +48,14 @@ class Sieve:
                 self.losses.skipped[cause] += 1
 
     def map(
-        self, function: Callable[[Item], Result], items: Iterable[Item], default: Result
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        default: Result,
+        start: int = 0,
     ) -> list[Result]:
-        """Apply a function to each event's item, and strike where it raises a Fault."""
-        return map_or(function, items, lambda index, fault: self._refuse(index, fault, default))
+        """Apply a function to the items of the events from `start` on. Strike where it raises."""
+        return map_or(function, items, lambda at, fault: self._refuse(start + at, fault, default))
 
     def _refuse(self, index: int, error: Exception, default: Result) -> Result:
         self.strike(index, error if isinstance(error, Fault) else Fault("malformed", str(error)))

@@ -3,10 +3,12 @@
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from streamer.config.input import InputSettings
 from streamer.formats.records.encodings import is_msgpack
 from streamer.formats.records.rejects import Fault, shown
 
@@ -31,6 +33,25 @@ class Memo(dict[Any, Value], Generic[Value]):
         self._bytes += 300 + 2 * len(repr((key, value)))  # an estimate of the objects' size
         self[key] = value
         return value
+
+
+class LabelChoice:
+    """The labels that identify a series, by the settings `key_labels` and `ignored_labels`."""
+
+    def __init__(self, settings: InputSettings) -> None:
+        self.takes_all = not (settings.key_labels or settings.ignored_labels)
+        self._wanted, self._ignored = settings.key_labels or ("*",), settings.ignored_labels
+
+    def of(self, labels: dict[str, Value]) -> dict[str, Value]:
+        if self.takes_all:
+            return labels
+        return {name: value for name, value in labels.items() if self._keeps(name)}
+
+    def _keeps(self, name: str) -> bool:
+        if any(fnmatchcase(name, pattern) for pattern in self._ignored):
+            return False
+        # Without `le`, the buckets of a Prometheus histogram would be taken for one counter.
+        return name == "le" or any(fnmatchcase(name, pattern) for pattern in self._wanted)
 
 
 def series_keys(names: Sequence[str], labels: Labels, limit: int = sys.maxsize) -> list[str]:
@@ -58,19 +79,20 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
-def read_labels(encoded: bytes, limit: int) -> Labels:
+def read_labels(encoded: bytes, limit: int, choice: LabelChoice | None = None) -> Labels:
     """Labels from a map, or a null, in JSON or msgpack. Raises Fault."""
-    if len(encoded) > 16 * limit + 1024:  # Even with escapes, this is past the limit.
+    # Even with escapes, this many bytes are past the limit.
+    if len(encoded) > 16 * limit + 1024 and (choice is None or choice.takes_all):
         raise too_long(limit)
     codec = msgspec.msgpack if is_msgpack(encoded) or encoded == b"\xc0" else msgspec.json
     try:
         tags = codec.decode(encoded, type=dict[str, Any] | None)
     except ValueError:
         raise Fault("bad_labels", "The labels are not a map of names to text.") from None
-    return to_labels(tags or {}, limit)
+    return to_labels(choice.of(tags or {}) if choice else tags or {}, limit)
 
 
-def to_labels(tags: Mapping[str, Any], limit: int) -> Labels:
+def to_labels(tags: Mapping[str, Any], limit: int = sys.maxsize) -> Labels:
     """A null is dropped, and any other value that is not text is written as JSON. Raises Fault."""
     labels = {name: _text(name, tag) for name, tag in tags.items() if tag is not None}
     if sum(map(len, labels)) + sum(map(len, labels.values())) > limit:

@@ -65,17 +65,19 @@ def mutate(value, random):
 
 
 def mutate_block(block, random):
-    names, series, arrays = block
-    match random.randrange(4):
+    names, series, arrays, *tallies = block  # Format 1 has no tallies.
+    match random.randrange(5):
         case 0:
             names = msgpack.packb(mutate(msgpack.unpackb(names), random))
         case 1:
             series = scramble(series, random)
         case 2:
             arrays[-1] = (arrays[-1] * 9)[: random.randrange(9 * len(arrays[-1]))]
+        case 3:
+            tallies = [mutate([random.randbytes(40)] * len(msgpack.unpackb(names)[0]), random)]
         case _:
             return mutate([names, series, [b""] * random.randrange(4)], random)
-    return [names, series, arrays]
+    return [names, series, arrays, *tallies]
 
 
 def reseal(sealed, change, random):
