@@ -27,6 +27,8 @@ COMMANDS = {
     "check": "Try the config, the connection and a few real records.",
     "tail": "Follow the alerts topic.",
     "forward": "Keep Alertmanager in step with the incidents.",
+    "explain": "Show what a group knows of a series, and whether a value would fire.",
+    "learn": "Teach a group history from files.",
     "mute": "Keep series from alerting and learning for a time.",
     "forget": "Erase all that is stored of one series.",
     "schema": "Print the JSON Schema of the input or the output.",

@@ -1,9 +1,10 @@
-"""Arguments that the commands which address a group have in common."""
+"""Arguments that several commands have in common."""
 
 import argparse
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from streamer.errors import StreamerError
@@ -11,6 +12,18 @@ from streamer.errors import StreamerError
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
 TIMES = "Write it as 2027-03-01T22:00Z, with an offset such as +01:00, or in epoch seconds."
+
+
+def add_files(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE... [options]"
+    parser.add_argument(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="CSV, TSV, JSON, Parquet or a topic dump, compressed or not. - is standard input.",
+    )
+    parser.add_argument("--list-skipped", action="store_true", help="Log every skipped row.")
 
 
 def add_wait(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +50,7 @@ def moment(text: str, timezone: str) -> float:
 
 
 def shown_time(seconds: float, timezone: str) -> str:
-    local = datetime.fromtimestamp(seconds, ZoneInfo(timezone))
+    local = datetime.fromtimestamp(round(seconds), ZoneInfo(timezone))
     return local.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 

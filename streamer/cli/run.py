@@ -3,6 +3,7 @@
 import argparse
 import os
 import signal
+from queue import SimpleQueue
 
 from streamer.config.detector import DetectorSettings
 from streamer.config.input import InputSettings, RegistrySettings
@@ -26,8 +27,12 @@ def main(arguments: argparse.Namespace) -> None:
     settings = load(RunSettings, arguments)
     # Until work begins there is nothing to save, and compiling cannot be interrupted otherwise.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    hangups = SimpleQueue[object]()  # Unlike a lock, it is safe in a signal handler.
+    signal.signal(signal.SIGHUP, lambda number, _: hangups.put(number))
 
     from streamer.bus.client.connection import route_client_log
+    from streamer.bus.runtime.context import Latest
+    from streamer.bus.runtime.reload import reload_on_request
     from streamer.bus.runtime.service import check, serve, stop_signal, warm_up
     from streamer.bus.runtime.supervisor import supervise
     from streamer.metrics import Metrics
@@ -38,8 +43,9 @@ def main(arguments: argparse.Namespace) -> None:
     with Monitor(settings) as monitor:
         monitor.watch(metrics := Metrics())  # healthy while it compiles
         warm_up(settings)
-        stop = stop_signal()
+        stop, latest = stop_signal(), Latest(settings)
+        reload_on_request(hangups, lambda: load(RunSettings, arguments), latest)
         if settings.workers > 1:
-            supervise(settings, monitor, stop)
+            supervise(latest, monitor, stop)
         else:
-            serve(settings, metrics, stop)
+            serve(settings, metrics, stop, latest)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from streamer.cli.arguments import add_files
 from streamer.cli.interrupts import Interrupt
 from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
@@ -25,21 +26,13 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s FILE... [options]"
-    parser.add_argument(
-        "files",
-        nargs="+",
-        type=Path,
-        metavar="FILE",
-        help="CSV, TSV, JSON, Parquet or a topic dump, compressed or not. - is standard input.",
-    )
+    add_files(parser)
     parser.add_argument("--report", type=Path, metavar="FILE", help="Also write an HTML report.")
     parser.add_argument(
         "--compare",
         metavar="MODELS",
         help="Show these models side by side in the report, as in poisson,z,z+log.",
     )
-    parser.add_argument("--list-skipped", action="store_true", help="Log every skipped row.")
     add_flags(parser, InputSettings, "columns and fields")
     add_flags(parser, RegistrySettings, "schema registry")
     add_flags(parser, FileSettings, "files")

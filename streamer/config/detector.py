@@ -12,6 +12,7 @@ from streamer.errors import StreamerError
 
 DERIVED = ("hour", "weekday")
 MAX_LATE_BUCKETS = 6
+MOST_SERIES = 10**8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ class DetectorSettings(SeriesSettings):
         "Tables with a key pattern in `match`, and either settings of their own or "
         "`ignore = true`. The first that matches a series applies.",
     )
-    max_series: Annotated[int, Meta(ge=1, le=10**8)] = setting(
+    max_series: Annotated[int, Meta(ge=1, le=MOST_SERIES)] = setting(
         100_000, "Series kept per partition. Idle ones make room for new ones."
     )
     false_pages_per_day: Positive = setting(

@@ -36,10 +36,15 @@ class RunSettings(DecoderSettings, OutputSettings, ServiceSettings, MonitoringSe
 
 
 @dataclass(frozen=True, kw_only=True)
+class LearnSettings(ScoreSettings, RunSettings):
+    """For `learn`, which reads files for a group."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ForwarderSettings(_Combined, ForwardSettings, KafkaSettings, MonitoringSettings):
     """For `forward`, which reads alerts from Kafka and sends them to Alertmanager."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(ScoreSettings, RunSettings, ForwarderSettings):
+class Settings(LearnSettings, ForwarderSettings):
     """Every setting. It can stand in for any of the groups."""

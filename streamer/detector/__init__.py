@@ -10,7 +10,8 @@ events through four stages:
 4. Publish: `output/` builds the alerts.
 
 `snapshots/` stores the state, and `changes.py` carries it over to other settings. `mutes.py` says
-which points are kept from the models.
+which points are kept from the models, `lessons.py` hands over models that were learned from
+history, and `inspection/` answers questions about a series.
 """
 
 from streamer.detector.detector import Detector

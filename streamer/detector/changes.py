@@ -44,12 +44,18 @@ def carry_over(
         new.fleet[name] = old.fleet[name]
     new.fleet["evicted"] = old.fleet["evicted"] + len(surplus)
     live = live[~np.isin(live, surplus)]
-    rules = np.fromiter(map(new.rule_of, old.keys[live].tolist()), np.int64)
-    moves = runs(rules << 16 | old.series["group"][live])
-    for members in sorted(moves, key=lambda members: members[0]):
-        ended += _move(old, new, live[members], int(rules[members[0]]))
+    ended += transfer(old, new, live)
     new.recount()
     return new, ended
+
+
+def transfer(old: Table, new: Table, slots: Indices) -> list[Alert]:
+    """Copy series into a table that lacks them. The caller must update that table's sums."""
+    rules = np.fromiter(map(new.rule_of, old.keys[slots].tolist()), np.int64)
+    moves, ended = runs(rules << 16 | old.series["group"][slots]), []
+    for members in sorted(moves, key=lambda members: members[0]):
+        ended += _move(old, new, slots[members], int(rules[members[0]]))
+    return ended
 
 
 def _move(old: Table, new: Table, slots: Indices, rule: int) -> list[Alert]:

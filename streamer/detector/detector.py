@@ -54,7 +54,7 @@ class Detector:
     def install(self, settings: DetectorSettings, partitions: int, table: Table) -> None:
         """Take on this state. It is for `snapshots` and `reconfigure` to call."""
         self.settings, self.partitions, self.table = settings, partitions, table
-        self._engine = Engine(settings, table)
+        self.engine = Engine(settings, table)
         self._counting = settings.counting
         self._plain = not settings.counting and settings.publish != "all"
 
@@ -68,7 +68,7 @@ class Detector:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # No store holds the snapshot that the copy came from, so its first dump is a whole one.
         self.table.stored = Stored(self.table.stored.generation)
-        self._engine.watch.resume(state["watched"])
+        self.engine.watch.resume(state["watched"])
 
     def process(
         self,
@@ -86,14 +86,14 @@ class Detector:
         """
         if self._plain and features is None and not describe:
             event = as_single(keys, timestamps, values)
-            if event and (single := self._engine.single(*event)) is not None:
+            if event and (single := self.engine.single(*event)) is not None:
                 return Scores(single, [])
         if values is None and not self._counting:
             raise StreamerError("The events have no values. Give them, or set bucket to count.")
         batch = as_batch(keys, timestamps, values, features, self.settings.timezone)
         size, records = len(batch.keys), None
         rejects: list[Reject] = []
-        for round in self._engine.rounds(batch, bool(describe)):
+        for round in self.engine.rounds(batch, bool(describe)):
             rejects += round.rejects
             if len(round.scores) == size and not (self._counting or round.refused):
                 records = round.scores  # Each event gave one point, so there is nothing to move.
@@ -123,7 +123,7 @@ class Detector:
         times, values = _as_compiled(batch.times), _as_compiled(batch.values)
         if times is not batch.times or values is not batch.values:
             batch = dataclasses.replace(batch, times=times, values=values)
-        return self._publish(self._engine.rounds(batch, describe), quiet)
+        return self._publish(self.engine.rounds(batch, describe), quiet)
 
     def tick(self, time: float, *, paged: bool = False, quiet: bool = False) -> Outcome:
         """Let the wall clock reach this time, once every event so far has been fed.
@@ -135,6 +135,7 @@ class Detector:
         if not EARLIEST <= time <= LATEST:
             raise StreamerError(f"The time {time} is not a date in epoch seconds.")
         table, time = self.table, float(time)
+        table.has_taught = table.has_taught and bool(table.used["taught"].any())
         verdicts = np.zeros(table.places.size, Verdict.dtype)
         hushed = self._hush(time, verdicts["excused"], quiet) if table.mutes.all else Outcome()
         if not review(table.series, table.policies, table.fleet, time, verdicts):
@@ -143,8 +144,8 @@ class Detector:
             table.oldest_first(np.flatnonzero(verdicts[name]))
             for name in ("silent", "closes", "retires")
         )
-        alerts = self._engine.evict(retiring, time) + notices.silences(table, silent, time, paged)
-        outcome = Outcome.join(self._publish(self._engine.closings(closing, time), quiet))
+        alerts = self.engine.evict(retiring, time) + notices.silences(table, silent, time, paged)
+        outcome = Outcome.join(self._publish(self.engine.closings(closing, time), quiet))
         outcome.alerts, outcome.changed = (
             [] if quiet else hushed.alerts + alerts + outcome.alerts,
             True,
@@ -160,7 +161,7 @@ class Detector:
         slots, series = self.table.live(), self.table.series
         counted = self.table.policies["bucket"][series["group"][slots]] > 0
         slots = slots[counted & ~series["newcomer"][slots]]
-        return self._publish(self._engine.closings(slots, math.inf), quiet=False)
+        return self._publish(self.engine.closings(slots, math.inf), quiet=False)
 
     def memory(self) -> int:
         """The bytes that the series hold: their models, records, keys and labels.
@@ -203,7 +204,7 @@ class Detector:
         """Erase a series. `changed` says whether there was one."""
         if (slot := self.table.slots.get(as_key(key))) is None:
             return Outcome()
-        return Outcome(self._engine.retire(np.array([slot])), changed=True)
+        return Outcome(self.engine.retire(np.array([slot])), changed=True)
 
     def mute(self, change: Mute | Unmute) -> Outcome:
         """Add a mute, or end those of a pattern. It also applies to series that come later.
@@ -251,13 +252,22 @@ class Detector:
             if rule.settings is not None:
                 _rehearse(rule.settings)
 
-    def keys(self) -> list[str]:
-        """The keys of the series that are held, oldest first."""
-        return list(self.table.keys[self.table.live()])
+    def keys(self, *, taught: bool | None = None) -> list[str]:
+        """The keys of the series that are held, oldest first.
+
+        `taught` chooses those that came from history and have had no event since, or the others.
+        """
+        slots = self.table.live()
+        if taught is not None:
+            slots = slots[self.table.series["taught"][slots] == taught]
+        return list(self.table.keys[slots])
 
     def unknown(self, keys: Iterable[str]) -> Iterable[str]:
-        """Those of the keys that have no series, each once."""
-        return dict.fromkeys(filterfalse(self.table.slots.__contains__, keys))
+        """Those of the keys that have no series, or one that was only taught, each once."""
+        slots, taught = self.table.slots, self.table.series["taught"]
+        if not self.table.has_taught:
+            return dict.fromkeys(filterfalse(slots.__contains__, keys))
+        return [key for key in dict.fromkeys(keys) if key not in slots or taught[slots[key]]]
 
     def points(self, key: Any) -> Window | None:
         """What a series has learned, or None for an unknown key."""
@@ -288,7 +298,7 @@ class Detector:
 
     def watched(self) -> dict[str, Reading]:
         """The latest point of each series on the `watch` list."""
-        return self._engine.watch.readings()
+        return self.engine.watch.readings()
 
     def _publish(self, rounds: Iterable[Round], quiet: bool) -> Iterator[Outcome]:
         publish = None if quiet else self.settings.publish
@@ -303,7 +313,7 @@ class Detector:
         excused[overdue] = table.mutes.excused(series, table.keys, overdue, now)
         muted = table.mutes.in_force(series, table.keys, now)
         excused[muted] = math.inf
-        ended = Outcome.join(self._publish(self._engine.interruptions(muted, now), quiet))
+        ended = Outcome.join(self._publish(self.engine.interruptions(muted, now), quiet))
         alerts = ended.alerts
         if len(silent := table.oldest_first(muted[series["silence"]["reported"][muted]])):
             alerts += notices.returns(table, silent, np.full(len(silent), now), "muted")
@@ -316,14 +326,14 @@ class Detector:
         """Get under the memory limit."""
         if len(slots := eviction.surplus(self.table)):
             log.warning("Dropped %d series, as they no longer fit in memory.", len(slots))
-        ended = self._engine.evict(slots)
+        ended = self.engine.evict(slots)
         left = self.table.fleet["memory_limit"][0] - self.memory()
         if self.table.spare_bytes() > max(left, self.memory() // 8):
             # Only a new table gives the freed rows back to the system.
             readings = self.watched()
             table, _ = changes.carry_over(self.table, self.settings, self.partitions)
             self.install(self.settings, self.partitions, table)
-            self._engine.watch.resume(readings)
+            self.engine.watch.resume(readings)
         return ended
 
 

@@ -52,12 +52,18 @@ def by_key(alerts):
     return dict(series)
 
 
+def as_batch(events):
+    keys, times, values = ([e[name] for e in events] for name in ("key", "timestamp", "value"))
+    return Batch(keys, np.array(times, float), np.array(values, float))
+
+
+def alerts_of(outcome):
+    return list(map(json.loads, json_lines(outcome.alerts).splitlines()))
+
+
 def scored(events, **settings):
     """What one detector makes of the events, by key."""
-    keys, times, values = ([e[name] for e in events] for name in ("key", "timestamp", "value"))
-    batch = Batch(keys, np.array(times, float), np.array(values, float))
-    alerts = Detector(**{"model": "normal"} | settings).feed(batch).alerts
-    return by_key(map(json.loads, json_lines(alerts).splitlines()))
+    return by_key(alerts_of(Detector(**{"model": "normal"} | settings).feed(as_batch(events))))
 
 
 class Crash(Exception):
@@ -205,13 +211,13 @@ class Site:
             eventually(done, seconds)
 
     @contextlib.contextmanager
-    def worker(self, crash=False, wait=True, **settings):
+    def worker(self, crash=False, wait=True, latest=None, **settings):
         """A worker in a thread, which drains the input when the block ends. Yields its metrics."""
         settings = build(Settings, self.names | QUICK | settings)
         metrics, stop = Metrics(), Switch()
         check(settings)
         with ThreadPoolExecutor(1) as thread:
-            future = thread.submit(serve, settings, metrics, stop)
+            future = thread.submit(serve, settings, metrics, stop, latest)
 
             def alive():
                 return future.done() and future.result()

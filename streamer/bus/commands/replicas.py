@@ -10,7 +10,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from kafka import TopicPartition
 
-from streamer.bus.client.cluster import FIRST, STABLE_END, Cluster, label
+from streamer.bus.client.cluster import END, FIRST, STABLE_END, Cluster, label
 from streamer.bus.client.positions import Position
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import RecordColumns
@@ -42,13 +42,12 @@ class Overtaken(StreamerError):
 class Replica(NamedTuple):
     detector: Detector
     input_topic: str | None  # None until a worker has had the partition
-    routed: bool
 
 
 class Replicas:
     def __init__(self, cluster: Cluster, settings: RunSettings) -> None:
         self._cluster, self._settings = cluster, settings
-        self._found = cluster.topics([settings.routed_topic, settings.state_topic])
+        self._found = cluster.topics([settings.routed_topic])
         if settings.routed_topic not in self._found:
             raise StreamerError(f"The group {settings.group!r} has stored nothing. Correct group.")
         self.partitions = self._found[settings.routed_topic].partitions
@@ -65,7 +64,7 @@ class Replicas:
     def stored(self, number: int) -> Stored:
         """A partition of the state topic. The router's has the number `partitions`."""
         stored: Stored = {}
-        if self._settings.state_topic in self._found:
+        if self._cluster.topics([self._settings.state_topic]):
             store = TopicPartition(self._settings.state_topic, number)
             for records in self.records(store):
                 entries.compact(stored, records)
@@ -82,13 +81,20 @@ class Replicas:
                 raise Overtaken(f"{label(partition)} keeps changing as it is read. Try again.")
             yield piece.records
 
+    def latest(self, topic: str, number: int, count: int) -> Iterator[RecordColumns]:
+        """About so many of a partition's last records, or none if there is no such topic."""
+        if self._cluster.topics([topic]):
+            partition = TopicPartition(topic, number)
+            with suppress(Overtaken):
+                yield from self.records(partition, self._cluster.offset(partition, END) - count)
+
     def _restore(self, number: int) -> Replica:
         # The offsets come first, so that the log has every tick and command up to them.
         committed = self._cluster.group_offsets(self._settings.group)
         if not (checkpoint := self._checkpoint(number)):
             detector = Detector(self._settings, partitions=self.partitions)
             _take(detector, replayed(InboxSource(), self._inbox(number, None), []))
-            return Replica(detector, None, routed=False)
+            return Replica(detector, None)
         at, detector, logged, *_ = checkpoint
         inbox = self._inbox(number, checkpoint.inbox)
         if not at.routed:
@@ -100,7 +106,7 @@ class Replicas:
             records = self.records(source, at.input.offset, max(ends, default=0)) if same else ()
             _take(detector, replayed(replay_source(checkpoint), records, logged))
         _take(detector, replayed(InboxSource(), inbox, logged if at.routed else []))
-        return Replica(detector, at.input_topic, at.routed)
+        return Replica(detector, at.input_topic)
 
     def _mutes(self) -> list[Mute]:
         checkpoint = self._checkpoint(0)

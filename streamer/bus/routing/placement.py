@@ -51,6 +51,15 @@ PARTITIONERS: dict[str, Callable[[str], int]] = {
 }
 
 
+def common_partitioner(homes: dict[str, int], partitions: int) -> str | None:
+    """The one that sends each of these keys to its partition, if there are enough keys to tell."""
+    some = list(homes.items())[:: max(1, len(homes) // CHECKED)]
+    for name, hashed in PARTITIONERS.items():
+        if len(some) >= LISTED and all(hashed(key) % partitions == home for key, home in some):
+            return name
+    return None
+
+
 @dataclass
 class KeyEvidence:
     """What one partition has seen."""

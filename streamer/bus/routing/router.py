@@ -17,6 +17,7 @@ from streamer.bus.client.reader import Piece
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing, Transaction
 from streamer.bus.routing import merge
+from streamer.bus.routing.homes import Homes
 from streamer.bus.routing.merge import Queue
 from streamer.bus.routing.placement import ROUTED
 from streamer.bus.runtime.context import TICK_SECONDS, Context
@@ -66,36 +67,22 @@ class InputBuffer:
             self.size -= self.pieces.popleft()[1]
 
 
-class Homes:
-    """The partition of each series: where it lived before routing began, or else by its hash."""
-
-    def __init__(self, partitions: int, residents: dict[int, int]) -> None:
-        self._partitions = partitions
-        self._known = np.array(sorted(residents), np.int64)
-        self._homes = np.array([residents[series] for series in self._known.tolist()], np.int64)
-
-    def of(self, series: Indices) -> Indices:
-        hashed = series % self._partitions
-        if not len(self._known):
-            return hashed
-        places = self._known.searchsorted(series) % len(self._known)
-        return np.where(self._known[places] == series, self._homes[places], hashed)
-
-
 class Router:
     def __init__(self, context: Context, buffers: dict[TopicPartition, InputBuffer], homes: Homes):
         self.context, self.buffers, self._homes = context, buffers, homes
         self._blocked: float | None = None  # since when all events that are due were out of order
         self._ticked = 0.0
-        self._packet_events = PACKET_EVENTS
-        if context.settings.counting:
-            every_point = context.settings.publish == "all"
-            self._packet_events = COUNTED_AND_PUBLISHED_EVENTS if every_point else COUNTED_EVENTS
         self._saved: dict[int, Position] = {}
 
     @property
     def positions(self) -> dict[TopicPartition, Position]:
         return {partition: buffer.position for partition, buffer in self.buffers.items()}
+
+    @property
+    def _packet_events(self) -> int:
+        if not (settings := self.context.settings).counting:
+            return PACKET_EVENTS
+        return COUNTED_AND_PUBLISHED_EVENTS if settings.publish == "all" else COUNTED_EVENTS
 
     def full(self, buffer: InputBuffer) -> bool:
         events, share = self.context.settings.route_buffer, min(1, FULL_BUFFERS / len(self.buffers))

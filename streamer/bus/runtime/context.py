@@ -12,11 +12,29 @@ from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.memory import MemoryBudget
 from streamer.bus.runtime.schemas import SchemaLookup
 from streamer.bus.topics.preparation import Topics
+from streamer.config.detector import DetectorSettings
+from streamer.config.fields import fields
+from streamer.config.input import InputSettings
+from streamer.config.output import OutputSettings
 from streamer.config.settings import RunSettings
 from streamer.formats.decoder import Decoded
 from streamer.metrics import Metrics
 
 TICK_SECONDS = 1.0
+# A worker takes these settings as it runs. For others it checkpoints, and joins its group anew.
+SEAMLESS = {*fields(DetectorSettings), *fields(InputSettings), *fields(OutputSettings)}
+SEAMLESS -= {"max_record_bytes"}  # which also limits what the client decompresses
+
+
+class Latest:
+    """The settings that the workers are to use. One thread replaces them, and others read them."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        self.settings = settings
+
+
+def changed(old: RunSettings, new: RunSettings) -> set[str]:
+    return {name for name in fields(RunSettings) if getattr(old, name) != getattr(new, name)}
 
 
 @dataclass

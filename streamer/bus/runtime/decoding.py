@@ -89,10 +89,12 @@ class LiveDecoder:
     """Decodes live input, and says so loudly when nearly all of it is rejected."""
 
     def __init__(self, settings: RunSettings) -> None:
-        self._settings = settings
-        self._decoder = Decoder(settings)
+        self.configure(settings)
         self._records = self._rejected = 0
         self._quiet_until = 0.0
+
+    def configure(self, settings: RunSettings) -> None:
+        self._settings, self._decoder = settings, Decoder(settings)
 
     def read(self, schemas: Schemas, records: RecordColumns) -> Decoded:
         decoded = decode(self._decoder, schemas, records)

@@ -49,7 +49,7 @@ class Health:
     """Outlives the workers of one process, and so can tell a single failure from a streak."""
 
     def __init__(self, settings: RunSettings, metrics: Metrics) -> None:
-        self._settings, self._metrics = settings, metrics
+        self.settings, self._metrics = settings, metrics
         self.has_failed = False
         self._streak: Counter[str] = Counter()  # the failures, by their kind
         self._explained: set[str] = set()
@@ -106,13 +106,13 @@ class Health:
                 self._explained.add(kind)
         # A restart would not bring Kafka back, so a worker that waits for it counts as healthy.
         self._failing_since = None if away else self._failing_since or now
-        limit = min(STREAK_SECONDS, self._settings.stuck_after)
+        limit = min(STREAK_SECONDS, self.settings.stuck_after)
         self._metrics.failing = now - (self._failing_since or now) >= limit
         return pause
 
     def _cure(self, error: Exception) -> str | None:
         """The likely cure, or None if Kafka itself is away, in whole or in part."""
-        settings = self._settings
+        settings = self.settings
         names = settings.input_topic, settings.alerts_topic, settings.dead_letters
         try:
             with Cluster(settings) as cluster:

@@ -8,7 +8,6 @@ import logging
 import time
 from collections.abc import Generator, Iterator
 
-import numpy as np
 from kafka import TopicPartition
 
 from streamer.bus.client.cluster import END, FIRST, STABLE_END, label
@@ -18,8 +17,9 @@ from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Transaction
 from streamer.bus.routing.decision import StartCheck
+from streamer.bus.routing.homes import Homes
 from streamer.bus.routing.placement import ROUTED
-from streamer.bus.routing.router import Homes, InputBuffer, Router
+from streamer.bus.routing.router import InputBuffer, Router
 from streamer.bus.runtime.context import Context
 from streamer.bus.runtime.memory import return_freed_memory
 from streamer.bus.runtime.scorer import Scorer
@@ -89,11 +89,7 @@ class Recovery:
             start = _router_start(number, handovers.get(number), saved)
             buffers[topics.input(number)] = self._input_buffer(number, *start, relearning)
             yield
-        residents: dict[int, int] = {}
-        for name, series in entries.under(stored, entries.RESIDENTS, bytes):
-            home = int(name.split(b"/")[0])
-            residents |= dict.fromkeys(np.frombuffer(series, "<i8").tolist(), home)
-        return Router(self._context, buffers, Homes(topics.partitions, residents))
+        return Router(self._context, buffers, Homes(topics.partitions, stored))
 
     def _load(self, number: int, checkpointer: Checkpointer, stored: Stored) -> Checkpoint | None:
         try:

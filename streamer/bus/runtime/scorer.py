@@ -11,7 +11,7 @@ from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import Piece
 from streamer.bus.client.transaction import Outgoing, Transaction
 from streamer.bus.routing.decision import cause_in_records
-from streamer.bus.routing.merge import fingerprints
+from streamer.bus.routing.homes import listing
 from streamer.bus.routing.placement import java_hash
 from streamer.bus.runtime.context import TICK_SECONDS, Context
 from streamer.bus.runtime.steps import (
@@ -41,7 +41,6 @@ from streamer.formats.encoder import encoder
 
 log = logging.getLogger(__name__)
 PAGE_SECONDS = 60.0  # for which silences in other partitions belong to the same page
-RESIDENTS_PER_RECORD = 60_000
 
 
 class Scorer:
@@ -65,7 +64,7 @@ class Scorer:
         self._waiting_commands = 0  # the inbox's offset up to which it is read before the input
         self._cause: str | None = None  # for routing, as soon as those commands have been taken
         self._published = False  # in this round
-        context.placement.adopt(number, detector.keys())
+        context.placement.adopt(number, detector.keys(taught=False))
 
     @property
     def routed(self) -> bool:
@@ -124,8 +123,9 @@ class Scorer:
         self._add_offsets(into)
 
     def adopt_settings(self, into: Transaction) -> None:
-        """The replay used the checkpoint's settings. From here on, today's apply."""
+        """Switch to the worker's settings, from those of a replay or from before a reload."""
         settings = self._context.settings
+        self._encode = encoder(settings)
         outcome = self.detector.reconfigure(settings, partitions=self._context.topics.partitions)
         self._publish(outcome, into)
         reading = {name: getattr(settings, name) for name in fields(InputSettings)}
@@ -241,15 +241,20 @@ class Scorer:
         return outcome
 
     def _obey(self, command: Command, into: Transaction) -> None:
+        command = command if self.routed else structs.replace(command, offset=self._at.input.offset)
+        self._renew_limit(command.offset, into)
         (outcome,) = take_step(self.detector, command)
+        self._context.memory.update(self.number, self.detector.memory())
         self._publish(outcome, into)
         if command.kind == entries.FORGET:  # Only a checkpoint erases the series from Kafka.
             self.demand_checkpoint(into)
             if outcome.changed:
                 log.info("Partition %d has forgotten a series, as asked.", self.number)
-                self._context.placement.adopt(self.number, self.detector.keys())
+                self._context.placement.adopt(self.number, self.detector.keys(taught=False))
         elif not self.routed:  # A routed detector's replay reads the inbox again anyway.
-            self.checkpointer.log(structs.replace(command, offset=self._at.input.offset), into)
+            self.checkpointer.log(command, into)
+            # A restore holds the whole log in memory, so this brings a checkpoint nearer.
+            self.checkpointer.note_read(2 * len(command.value))
 
     def _publish(self, outcome: Outcome, into: Transaction) -> None:
         topic, count = self._context.settings.alerts_topic, self._context.topics.alert_partitions
@@ -274,12 +279,9 @@ class Scorer:
     def _hand_over(self, into: Transaction) -> None:
         """Leave the input to the router, and tell it which series already have their home here."""
         at, store = self._at, self._context.topics.router_state
-        residents = fingerprints(self.detector.keys())
-        for start in range(0, len(residents), RESIDENTS_PER_RECORD):
-            part = residents[start : start + RESIDENTS_PER_RECORD].tobytes()
-            into.add(
-                [record(store, entries.RESIDENTS + b"%d/%d" % (self.number, start), seal(part))]
-            )
+        for prefix, taught in ((entries.RESIDENTS, False), (entries.TAUGHT, True)):
+            lists = listing(prefix, self.number, self.detector.keys(taught=taught))
+            into.add(record(store, key, value) for key, value in lists)
         handover = Handover(at.input.offset, at.history.end, at.history.repeated, at.input.topic_id)
         into.add([record(store, entries.HANDOVER + b"%d" % self.number, seal(handover))])
         self._add_offsets(into)

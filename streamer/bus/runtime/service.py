@@ -9,9 +9,10 @@ import threading
 from kafka.errors import KafkaError
 
 from streamer.bus.client.cluster import Cluster, MissingTopic
-from streamer.bus.client.connection import Unreachable
+from streamer.bus.client.connection import Unreachable, route_client_log
 from streamer.bus.client.member import new_name
 from streamer.bus.client.records import compile_parser
+from streamer.bus.runtime.context import Latest
 from streamer.bus.runtime.health import Health, line, refuse_fatal
 from streamer.bus.runtime.memory import return_freed_memory
 from streamer.bus.runtime.worker import Worker
@@ -64,17 +65,22 @@ def warm_up(settings: RunSettings) -> None:
     gc.set_threshold(200_000)
 
 
-def serve(settings: RunSettings, metrics: Metrics, stop: threading.Event) -> None:
+def serve(
+    settings: RunSettings, metrics: Metrics, stop: threading.Event, latest: Latest | None = None
+) -> None:
     """Work until told to stop, going back to what is committed after each failure."""
-    name, health = new_name(settings), Health(settings, metrics)
+    name, health, latest = new_name(settings), Health(settings, metrics), latest or Latest(settings)
     while not stop.is_set():
         metrics.beat()
+        if latest.settings is not health.settings:
+            health.settings = latest.settings
+            route_client_log(health.settings)
         try:
-            _work(Worker(settings, metrics, health, name), stop)
+            _work(Worker(health.settings, metrics, health, name), stop, latest)
         except (KafkaError, Unreachable, MissingTopic) as error:
             pause = health.failed(error)
         else:
-            break
+            pause = 0  # It has been stopped, or has ended for the sake of new settings.
         gc.collect()  # so that two copies of the state are never held
         return_freed_memory()
         metrics.beat()
@@ -82,6 +88,6 @@ def serve(settings: RunSettings, metrics: Metrics, stop: threading.Event) -> Non
     log.info("Stopped.")
 
 
-def _work(worker: Worker, stop: threading.Event) -> None:
+def _work(worker: Worker, stop: threading.Event, latest: Latest) -> None:
     with contextlib.closing(worker):
-        worker.run(stop)
+        worker.run(stop, latest)

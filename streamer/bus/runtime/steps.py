@@ -16,12 +16,12 @@ from streamer.bus.client.transaction import Outgoing
 from streamer.bus.runtime.decoding import dead_letters, decode, routed_letters
 from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpoint
-from streamer.bus.state.entries import Command, Logged, Manifest, MemoryLimit, Tick, unseal
+from streamer.bus.state.entries import Command, Lesson, Logged, Manifest, MemoryLimit, Tick, unseal
 from streamer.bus.topics.preparation import Topics
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build, fields
 from streamer.config.settings import DecoderSettings
-from streamer.detector import Detector, Mute, Outcome, Unmute
+from streamer.detector import Detector, Mute, Outcome, Unmute, lessons, snapshots
 from streamer.events import Reject
 from streamer.formats.decoder import Decoded, Decoder
 from streamer.formats.packing import unpack
@@ -144,6 +144,10 @@ def take_step(detector: Detector, step: Step, *, quiet: bool = False) -> Iterato
             yield detector.forget(unseal(value, str, entries.FORGET))
         case Command(_, _, entries.MUTE | entries.UNMUTE):
             yield detector.mute(change_of_mutes(step))
+        case Command(_, _, entries.LESSON, value):
+            lesson = unseal(value, Lesson, entries.LESSON)
+            taught = snapshots.load(lesson.head, lesson.chunks)
+            yield lessons.adopt(detector, taught, lesson.replace)
 
 
 def change_of_mutes(command: Command) -> Mute | Unmute:

@@ -1,5 +1,6 @@
 """Several workers on one machine, a process each."""
 
+import contextlib
 import logging
 import multiprocessing
 import signal
@@ -10,8 +11,10 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from streamer.bus.client.connection import route_client_log
+from streamer.bus.runtime.context import Latest
 from streamer.bus.runtime.service import serve, stop_signal, warm_up
 from streamer.config.settings import RunSettings
+from streamer.detector import Detector
 from streamer.errors import StreamerError
 from streamer.metrics import Metrics
 from streamer.monitor import Monitor, share
@@ -33,18 +36,26 @@ class Restarts:
         return self._pause
 
 
-def supervise(settings: RunSettings, monitor: Monitor, stop: threading.Event) -> None:
+def supervise(latest: Latest, monitor: Monitor, stop: threading.Event) -> None:
     """A worker that is killed is replaced. One that fails by itself ends them all."""
-    faults = SPAWN.SimpleQueue()
+    faults, settings = SPAWN.SimpleQueue(), latest.settings
     numbers = range(settings.workers)
     processes: dict[int, BaseProcess] = {}
+    reloads: dict[int, Connection] = {}  # by which each worker gets new settings
     restarts, starts = [Restarts() for _ in numbers], [0.0 for _ in numbers]
     try:
         while not stop.is_set():
+            if latest.settings is not settings:
+                settings = latest.settings
+                for number in processes:
+                    with contextlib.suppress(OSError):  # One that has died starts with them.
+                        reloads[number].send(settings)
             for number in numbers:
                 if number not in processes and time.monotonic() >= starts[number]:
-                    with monitor.pipe(number) as pipe:
-                        process = SPAWN.Process(target=_work, args=(settings, number, pipe, faults))
+                    receiver, reloads[number] = SPAWN.Pipe(duplex=False)
+                    with receiver, monitor.pipe(number) as pipe:
+                        arguments = settings, number, pipe, receiver, faults
+                        process = SPAWN.Process(target=_work, args=arguments)
                         process.start()
                     processes[number], starts[number] = process, time.monotonic()
                 code = processes[number].exitcode if number in processes else None
@@ -74,9 +85,14 @@ def _report(number: int, code: int, pause: float) -> None:
 
 
 def _work(
-    settings: RunSettings, number: int, pipe: Connection, faults: "multiprocessing.SimpleQueue[str]"
+    settings: RunSettings,
+    number: int,
+    pipe: Connection,
+    reloads: Connection,
+    faults: "multiprocessing.SimpleQueue[str]",
 ) -> None:
-    stop, metrics = stop_signal(), Metrics()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The supervisor reloads for all its workers.
+    stop, metrics, latest = stop_signal(), Metrics(), Latest(settings)
     line = f"%(asctime)s %(levelname)s worker {number}: %(message)s"
     logging.basicConfig(format=line, datefmt="%F %T")
     logging.getLogger("streamer").setLevel(logging.INFO)
@@ -84,14 +100,17 @@ def _work(
     share(metrics, pipe)
 
     def follow_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            stop.set()
+        """Take new settings from the supervisor, and stop once it has gone."""
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                Detector(reloaded := reloads.recv()).compile()
+                latest.settings = reloaded
+        stop.set()
 
     threading.Thread(target=follow_parent, daemon=True).start()
     warm_up(settings)
     try:
-        serve(settings, metrics, stop)
+        serve(settings, metrics, stop, latest)
     except StreamerError as error:
         faults.put(str(error))
         sys.exit(1)

@@ -19,7 +19,7 @@ from streamer.bus.client.records import ReadLimits
 from streamer.bus.client.transaction import RECORD_BYTES, Committer, Transaction
 from streamer.bus.routing.placement import Placement
 from streamer.bus.routing.router import InputBuffer, Router
-from streamer.bus.runtime.context import Context
+from streamer.bus.runtime.context import SEAMLESS, Context, Latest, changed
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.health import Health
 from streamer.bus.runtime.memory import MemoryBudget, NoRoom, return_freed_memory
@@ -95,8 +95,12 @@ class Worker:
             self._recovery = Recovery(self.context, self._member, restorer)
             self._clients = clients.pop_all()
 
-    def run(self, stop: threading.Event) -> None:
+    def run(self, stop: threading.Event, latest: Latest) -> None:
+        """Returns when told to stop, or when the latest settings need other clients."""
         while not stop.is_set():
+            settings = latest.settings
+            if settings is not self.settings and not changed(self.settings, settings) <= SEAMLESS:
+                break
             self.metrics.beat()
             for number in self._member.poll():
                 self._release(number)
@@ -105,6 +109,8 @@ class Worker:
                 self._health.waiting()
                 continue
             try:
+                if settings is not self.settings:
+                    self._adopt(settings)
                 self._round()
             except TopicChanged as change:
                 self._save_before(change)
@@ -120,6 +126,19 @@ class Worker:
             self._release(number)
         self._show_lag()
         self._clients.close()
+
+    def _adopt(self, settings: RunSettings) -> None:
+        """Every partition is checkpointed with the new settings before any of them reads on."""
+        self.settings = self.context.settings = settings
+        self.context.decoder.configure(settings)
+        for number, scorer in self.scorers.items():
+            self.metrics.beat()
+            scorer.adopt_settings(self._transaction)
+            self.context.memory.update(number, scorer.detector.memory())
+            self._verify_topics(surveying=False, saving=True)
+            scorer.checkpoint(self._transaction)
+            self._commit()
+        log.info("The new settings are in force.")
 
     def _round(self) -> None:
         started = time.monotonic()

@@ -27,10 +27,10 @@ MANIFEST, CHUNK, PUBLISHED = b"manifest", b"chunk/", b"published"
 TICK, LIMIT, COMMAND = b"tick/", b"limit/", b"command/"  # numbered in one sequence
 SCHEMA = b"schema/"  # and its id in the schema registry
 # The keys in the router's partition of the state topic.
-HANDOVER, RESIDENTS, PROGRESS = b"handover/", b"residents/", b"progress"
+HANDOVER, RESIDENTS, TAUGHT, PROGRESS = b"handover/", b"residents/", b"taught/", b"progress"
 # The keys in the routed topic, which say what the value is.
 EVENTS, HISTORY, TIME, ROUTE = b"events", b"history", b"time", b"route"
-FORGET, MUTE, UNMUTE = COMMANDS = b"forget", b"mute", b"unmute"
+FORGET, MUTE, UNMUTE, LESSON = COMMANDS = b"forget", b"mute", b"unmute", b"lesson"
 
 
 class History(msgspec.Struct, frozen=True, array_like=True):
@@ -87,6 +87,14 @@ class Command(msgspec.Struct):
 
 Logged = Tick | MemoryLimit | Command
 LOG_PREFIXES: dict[type[Logged], bytes] = {Tick: TICK, MemoryLimit: LIMIT, Command: COMMAND}
+
+
+class Lesson(msgspec.Struct):
+    """The snapshot of a small detector, whose series `streamer learn` has taught from history."""
+
+    head: bytes
+    chunks: dict[str, bytes]
+    replace: bool  # True if they also take the place of series that have newer data
 
 
 class Handover(msgspec.Struct):

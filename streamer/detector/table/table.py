@@ -75,6 +75,7 @@ class Table:
         self.fleet["room"], self.fleet["memory_limit"] = settings.max_series, NO_LIMIT
         self.fleet["budget"] = settings.false_pages_per_day / partitions
         self.mutes = Mutes()
+        self.has_taught = False  # While this is False, no series is `taught`.
         self.stored = Stored()
 
     @property
@@ -115,6 +116,7 @@ class Table:
         slots = np.flatnonzero(self.used["seen"])
         self.fleet["live"], self.fleet["memory"] = len(slots), self.bytes_of(slots).sum()
         self.fleet["load"] = self.used["rate"]["load"].sum()
+        self.has_taught = bool(self.used["taught"].any())
 
     def find(self, keys: Sequence[str], carried: Sequence[tuple[str, ...]] | None) -> Found:
         """Look up the keys of these events, and claim a slot for each one that is new.

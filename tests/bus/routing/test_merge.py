@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.bus.routing import merge
-from streamer.bus.routing.router import Homes
+from streamer.bus.routing.homes import Homes, listing
+from streamer.bus.state.entries import RESIDENTS, TAUGHT
 from streamer.events import Batch, Features
 
 BUFFER = 1000
@@ -105,4 +106,10 @@ def test_homes_never_change():
     assert prints.tolist() == PRINTS
     hashed = Homes(4, {}).of(prints).tolist()
     assert hashed == [number % 4 for number in PRINTS]
-    assert Homes(4, {PRINTS[1]: 9}).of(prints).tolist() == [hashed[0], 9, hashed[2]]
+    stored = dict(listing(RESIDENTS, 9, ["memory"]))
+    assert Homes(4, stored).of(prints).tolist() == [hashed[0], 9, hashed[2]]
+    # Of the copies that were taught, a live series outranks all, and otherwise the hash chooses.
+    for number in range(4):
+        stored |= listing(TAUGHT, number, ["cpu", "memory"])
+    stored |= listing(TAUGHT, 7, ["disk"])
+    assert Homes(4, stored).of(prints).tolist() == [hashed[0], 9, 7]
