@@ -177,6 +177,13 @@ def test_whole_measurements_name_no_series_even_where_times_repeat(load, header,
     assert set(load(f"timestamp,host,{header}\n" + rows, **flags).keys) == keys
 
 
+def test_a_conventional_number_that_is_fixed_for_each_series_is_part_of_its_name(load):
+    rows = "".join(f"{T + n // 2},{'ab'[n % 2]},{n % 2},{n}\n" for n in range(8))
+    assert (
+        load("time,host,instance,load\n" + rows).keys == ['a{instance="0"}', 'b{instance="1"}'] * 4
+    )
+
+
 def test_measurements_and_parts_of_the_date_name_no_series(load):
     rows = "".join(f"{T + n},{n % 2},{n % 3}\n" for n in range(30))
     assert set(load("timestamp,user,idle\n" + rows).keys) == {"user", "idle"}
@@ -221,7 +228,7 @@ def test_features_are_the_columns_named(load):
 @pytest.mark.parametrize(
     ("content", "flags", "message"),
     [
-        (CLEAN, {"value": "load"}, "--value names 'load'.*'timestamp', 'host', 'value'"),
+        (CLEAN, {"value": "load"}, "--value names 'load'.*'timestamp', 'host' and 'value'"),
         (CLEAN, {"features": "day"}, "--features names 'day'"),
         ("value\n1\n", {"features": "hour"}, "--timestamp"),
         ("host,state\na,up\n", {}, "No column .* --bucket"),

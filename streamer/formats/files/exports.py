@@ -110,7 +110,7 @@ def read_export(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
 def _prometheus(export: Export, file: str, choice: LabelChoice) -> Iterator[Reading]:
     """The keys are those that the `prometheus` format gives the same series on a topic."""
     for series in export.data.result if export.data else ():
-        name = series.metric.pop("__name__", file)  # A function such as `rate` drops the name.
+        name = series.metric.pop("__name__", "") or file  # A function such as `rate` drops it.
         (key,) = series_keys([name], choice.of(series.metric))
         for time, value in [series.value] if series.value else series.values:
             yield key, time, value

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from streamer.config.detector import DERIVED
@@ -14,6 +14,7 @@ from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.formats.files.cells import MISSING, TableRows, fold, is_number, quoted, tidy
 from streamer.formats.files.dates import is_time
+from streamer.wording import listed
 
 # These are the conventional names, as `fold` spells them. The likeliest of each kind is first.
 TIMES = ("timestamp", "time_stamp", "datetime", "date_time", "ts", "time", "date", "ds", "epoch")
@@ -30,7 +31,7 @@ TIMELIKE = re.compile(r"(^|_)(timestamp|date|ts|t|epoch|at|unix)($|_)|^time|(^|_
 IDS, EPOCH_TIME = re.compile(r"(.*_)?id"), re.compile(r"1\d{9}([.,]\d+|(\d{3})*)")
 QUOTABLE = re.compile(r"\w[\w .:/()%°-]{0,59}")
 SERIALS = re.compile(
-    r"(rec(ord(id)?)?|seq(uence)?|sample|scan|line|entry|row|reading|sr?)?_?(n[or]?|rn|num(ber)?)?"
+    r"(rec|record\w*|seq\w*|sample|scan|line|entry|row|reading|sr?)?_?(r?n[or]?|num|number)?"
 )
 ASIDES = re.compile(  # Such columns are not scored unless a flag names them.
     r"|index|idx|row|no|unnamed_\d+|index_level_\d+|(note|comment|remark|unit)s?|description"
@@ -132,17 +133,11 @@ def find_layout(rows: TableRows, settings: ScoreSettings, truths: Sequence[str])
     if not values and not settings.bucket:
         values = take(c for c in free if c.numeric and not IDS.fullmatch(c.folded))
         if not values and not settings.counting:
-            numbers = [
-                c for c in columns if c.numeric and c.sample and c not in times + keys + tags
-            ]
-            cure = (
-                f"To score one, pass --value {_argument(numbers[:1])}"
-                if numbers
-                else "To count rows, pass --bucket 60"
-            )
+            numbers = [c for c in columns if c.numeric and c.sample and c not in times + keys][:1]
+            cure = f"--value {_argument(numbers)}" if numbers else "--bucket 60, which counts rows"
             raise StreamerError(
                 f"No column is plainly one of values. The columns are {_listed(columns)}. "
-                f"{cure}. If this is a topic dump, give its --format."
+                f"Pass {cure}. If this is a topic dump, give its --format."
             )
         if len(values) > 1 and all(is_time(column.name) for column in values):
             raise StreamerError("The header holds times. Transpose the table to a time per row.")
@@ -182,8 +177,7 @@ def _find_series(
 
     def repeats(columns: list[Column]) -> int:
         """How many rows have the same time as an earlier one, and the same cells in `columns`."""
-        combinations = zip(*(column.texts for column in times + columns), strict=True)
-        return rows - len(set(combinations)) if times else 0
+        return rows - _combinations(times + columns) if times else 0
 
     def names_series(column: Column) -> bool:
         if not IDS.fullmatch(column.folded):
@@ -213,7 +207,14 @@ def _find_series(
     for column in texts if not chosen else ():
         if all(column.texts) and column.variety > 1 and (crowded or column.variety <= rows / 2):
             raise may_name_series(column, column.texts[0], column.rows.lines[0])
+    # A number that is fixed for each series, such as its `instance`, belongs to its name.
+    if not (keys or valued) and 1 < (series := _combinations(chosen)) <= rows / 3:
+        chosen += [c for c in likely if c.variety > 1 and _combinations([*chosen, c]) == series]
     return [column for column in dict.fromkeys(keys + likely + chosen) if column in chosen]
+
+
+def _combinations(columns: list[Column]) -> int:
+    return len(set(zip(*(column.texts for column in columns), strict=True)))
 
 
 def may_name_series(
@@ -233,8 +234,9 @@ def _key_flags(columns: Sequence[Column]) -> str:
 
 def _is_serial(sample: list[str]) -> bool:
     """Whether the numbers nearly always run one way. A logger's count may start again."""
-    steps = np.diff([float(text) for text in sample if text.isdecimal()])
-    return bool(max(np.sum(steps > 0), np.sum(steps < 0)) >= 0.9 * (len(sample) - 1) and sample)
+    numbers = [text.zfill(20) for text in sample if text.isdigit()]
+    steps = Counter((a < b) - (a > b) for a, b in pairwise(numbers))
+    return bool(numbers) and max(steps[1], steps[-1]) >= 0.9 * (len(sample) - 1)
 
 
 def _named(columns: list[Column], names: Iterable[str]) -> list[Column]:
@@ -258,5 +260,4 @@ def _argument(columns: Sequence[Column]) -> str:
 
 
 def _listed(columns: list[Column], most: int = 20) -> str:
-    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
-    return ", ".join(quoted(column.name) for column in columns[:most]) + more
+    return listed([quoted(column.name) for column in columns], most)

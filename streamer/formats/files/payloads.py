@@ -18,15 +18,7 @@ from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Floats, Reject
 from streamer.formats.decoder import Decoded, Decoder
-from streamer.formats.files.cells import (
-    TableRows,
-    check_size,
-    distinct,
-    fold,
-    quoted,
-    tidy,
-    to_cells,
-)
+from streamer.formats.files.cells import TableRows, check_size, distinct, fold, quoted, to_cells
 from streamer.formats.files.dates import is_time
 from streamer.formats.files.source import BLOCK, LONGEST_LINE, Input, Lines
 from streamer.formats.records.columns import flatten, lengths, take
@@ -43,18 +35,16 @@ _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 def split_text(first: Lines, rest: Iterator[Lines]) -> Iterator[Dump]:
     """Each line is a record, unless the file is one JSON document. Then each item of it is."""
     top = first.text.lstrip().partition("\n")[0].rstrip()
-    long_array = top.startswith("[") and (not top.endswith("]") or len(top) > BLOCK)
-    whole, document = long_array or top == "{", bytearray()
+    whole = top == "{" or (top.startswith("[") and (not top.endswith("]") or len(top) > BLOCK))
+    document = bytearray()
     for text, line in chain([first], rest):
         data = text.encode(errors="surrogateescape")
-        if not whole:
-            lines = data.split(b"\n")[:-1]
-            if all(map(bytes.strip, lines)):
-                yield Dump(lines, line + np.arange(len(lines)))
-            elif used := [place for place, each in enumerate(lines) if each.strip()]:
-                yield Dump([lines[place] for place in used], line + np.array(used))
-            continue
-        document += data
+        if whole:
+            document += data
+        elif all(map(bytes.strip, lines := data.split(b"\n")[:-1])):
+            yield Dump(lines, line + np.arange(len(lines)))
+        elif used := [place for place, each in enumerate(lines) if each.strip()]:
+            yield Dump([lines[place] for place in used], line + np.array(used))
         if len(document) > LONGEST_LINE:
             raise StreamerError("The JSON document is larger than 64 MB. Split it: jq -c '.[]'")
     try:
@@ -94,28 +84,22 @@ def decode(dumps: Iterable[Dump], source: Input, *, from_topic: bool) -> Iterato
             advised = True
             if advice := advise(payloads, settings):
                 log.warning("%s: most records are rejected. %s", source.shown, advice)
-        names = (
-            _tidy_keys(batch.keys) if settings.format == "native" and not from_topic else batch.keys
-        )
+        if settings.format == "native" and not from_topic and _may_be_padded(batch.keys):
+            tidied = zip(take(*distinct(to_cells(list(batch.keys)))), batch.keys, strict=True)
+            batch = replace(batch, keys=[name or key for name, key in tidied])
         rejects = [reject._replace(origin=int(lines[reject.origin])) for reject in rejects]
-        yield Decoded(replace(batch, keys=names, origins=lines[batch.origins]), rejects, skipped)
+        yield Decoded(replace(batch, origins=lines[batch.origins]), rejects, skipped)
 
 
 def _sample_times(payloads: list[bytes], settings: ScoreSettings, unit: str) -> Floats:
-    some, decoder = (
-        payloads[:: 1 + len(payloads) // 1000],
-        Decoder(replace(settings, timestamp_unit=unit)),
-    )
+    some = payloads[:: 1 + len(payloads) // 1000]
+    decoder = Decoder(replace(settings, timestamp_unit=unit))
     return decoder.decode(some, [b"key"] * len(some), [-1] * len(some)).batch.times
 
 
-def _tidy_keys(keys: Sequence[str]) -> Sequence[str]:
-    """Keys that differ only in their padding are one series, as they are in a table."""
-    if (text := "".join(keys)).isascii() and not any(space in text for space in " \t\n\0"):
-        return keys
-    return [
-        name or key for name, key in zip(take(*distinct(to_cells(list(keys)))), keys, strict=True)
-    ]
+def _may_be_padded(keys: Sequence[str]) -> bool:
+    """Keys that differ only in their padding are one series. Most files need no work for that."""
+    return not (text := "".join(keys)).isascii() or any(space in text for space in " \t\n\0")
 
 
 def is_table(dump: Dump, settings: ScoreSettings, truths: Sequence[str]) -> bool:
@@ -153,7 +137,7 @@ def read_objects(dumps: Iterable[Dump], source: Input) -> Iterator[TableRows]:
         broken = lines[counts == 0].tolist()
         rejects = [Reject(line, "malformed", "the line is not a JSON object") for line in broken]
         columns = [to_cells(list(map(dict.get, rows, repeat(name)))) for name in names]
-        yield TableRows(tidy(to_cells(names)).to_pylist(), columns, lines.repeat(counts), rejects)
+        yield TableRows(take(*distinct(to_cells(names))), columns, lines.repeat(counts), rejects)
 
 
 def _objects(payload: bytes) -> list[dict[str, Any]]:

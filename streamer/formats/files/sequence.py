@@ -15,9 +15,10 @@ from streamer.formats.decoder import Decoded
 from streamer.formats.files.source import Input
 
 HOUR = 3600
-ENOUGH = 100  # steps that show a file's order
-MOST = 500_000  # events that are held back to find the order, and series that are followed
-PLACES = 2**28 - 1
+ENOUGH = 100  # So many steps in time show a file's order.
+MOST = 500_000  # At most so many events wait for the order, and so many series are followed.
+JITTER = 60  # Far into a file, rows that are up to this many seconds late count as sorted.
+PLACES = 2**28 - 1  # These bits hold any event's place in its batch.
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +33,8 @@ class Steps:
 
     def add(self, batch: Batch) -> None:
         """To save time, a sorted batch is searched only if the next one turns out not to be."""
-        if self.forward >= ENOUGH and (np.diff(batch.times, prepend=self._newest) >= 0).all():
+        delays = np.maximum.accumulate(np.maximum(batch.times, self._newest)) - batch.times
+        if self.forward >= ENOUGH and (delays <= (JITTER if self.forward > 10_000 else 0)).all():
             self._passed, self.forward = [batch], self.forward + len(batch)
         else:
             while self._passed:

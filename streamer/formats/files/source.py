@@ -13,6 +13,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 
@@ -76,7 +78,9 @@ class Input(io.RawIOBase):
         while chunk := stream.read1(BLOCK):
             if end := (text := decoder.decode(chunk)).rfind("\n") + 1:
                 yield Lines(unfinished + text[:end], line)
-                line, unfinished = line + text.count("\n"), ""
+                # NumPy counts the line feeds several times faster than `str.count` does.
+                feeds = np.frombuffer(text.encode(errors="replace"), np.uint8) == ord("\n")
+                line, unfinished = line + int(np.count_nonzero(feeds)), ""
             if len(unfinished := unfinished + text[end:]) > LONGEST_LINE:
                 raise StreamerError(f"Line {line} is longer than 64 MB. Put one record on a line.")
         if unfinished := unfinished + decoder.decode(b"", final=True):
