@@ -47,7 +47,8 @@ def test_no_flag_lies_inside_the_band(visit, monkeypatch, device):
     page, data = visit(report, **device), report.data({})
     for card, series in zip(page.locator(".card").all(), data["series"], strict=True):
         card.scroll_into_view_if_needed()
-        assert card.locator(".chart").evaluate(INSIDE) == [False] * series["panels"][0]["flagged"]
+        flags = series["panels"][0]["flags"]["value"]
+        assert card.locator(".chart").evaluate(INSIDE) == [False] * len(flags)
     assert data["runs"][0]["flagged"] > 20
     for incident in data["incidents"][:8]:
         page.goto(f"{page.url.partition('#')[0]}#incident={incident['id']}")

@@ -128,6 +128,7 @@ function surface(panel, values, flags, x, y, zoom) {
     // A finger leaves as soon as it is lifted, and its reading must stay until the next touch.
     onpointerleave: (event) => event.pointerType === "touch" || leave(),
     onpointercancel: leave,
+    oncontextmenu: (event) => event.pointerType !== "touch", // A finger may rest before it drags.
     ondblclick: () => zoom(null),
   };
   const box = frame(x, y); // The surface is higher, so that it takes in the arrowheads.
