@@ -14,7 +14,7 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 
 from streamer.events import Floats, Reject
 
-if TYPE_CHECKING:  # the forwarder has no use for numba
+if TYPE_CHECKING:  # Importing these would load numba, which the forwarder has no use for.
     from streamer.detector import Census, Detector, Outcome
     from streamer.detector.outcome import Reading
 
@@ -41,9 +41,9 @@ class Status(NamedTuple):
     """A worker's metrics and health, in a form that can be sent to another process."""
 
     families: list[Metric]
-    beat: float  # when it last made progress, on the machine's monotonic clock
+    beat: float  # When it last made progress, on the machine's monotonic clock.
     ready: bool
-    failing: bool = False  # True if it keeps failing although Kafka answers
+    failing: bool = False  # True if it keeps failing although Kafka answers.
 
 
 class Vitals:
@@ -200,7 +200,7 @@ class Metrics(Vitals):
     def survey(self, partition: int, detector: "Detector") -> None:
         """Take a detector's census and its watched series. Call this every second or so."""
         census, surveys = detector.census(), self._partitions.surveys
-        if partition in surveys:  # evictions before the first survey were counted by another run
+        if partition in surveys:  # Evictions before the first survey were counted by another run.
             self._evictions.inc(max(census.evicted - surveys[partition][0].evicted, 0))
         self._memory.labels(partition).set(detector.memory())
         surveys[partition] = census, detector.watched()
@@ -213,7 +213,7 @@ class Metrics(Vitals):
 
 
 def _remove(gauge: Gauge, *labels: object) -> None:
-    with contextlib.suppress(KeyError):  # which prometheus-client 0.21 raises if it is absent
+    with contextlib.suppress(KeyError):  # prometheus-client 0.21 raises it for absent labels.
         gauge.remove(*labels)
 
 

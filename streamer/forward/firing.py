@@ -27,6 +27,14 @@ class Firing(NamedTuple):
     graph: str = ""
 
 
+class Built(NamedTuple):
+    """An incident's alert, which is used again for as long as its basis is the same."""
+
+    basis: object
+    labels: Labels
+    alert: Firing
+
+
 class Forwarded:
     """Turns the incidents on the alerts topic into Alertmanager's alerts."""
 
@@ -35,6 +43,7 @@ class Forwarded:
         self.held_back: dict[str, Incident] = {}  # Pages that came too late. The caller clears it.
         self._settings, self._source, self._zone = settings, source, settings.zone
         self._outages = Outages()
+        self._built: dict[Incident, Built] = {}
         self._moved: dict[str, Incident] = {}  # Each series' latest incident that was rebaselined.
 
     def add(self, alert: Alert, published: float) -> None:
@@ -55,13 +64,23 @@ class Forwarded:
 
     def firing(self, now: float) -> dict[Labels, Firing]:
         self.changed = False
-        outages = {outage: self._fire(outage.members, now) for outage in self._outages.paging()}
+        groups = [(outage, "page") for outage in self._outages.paging()]
+        groups += [(Outage(notice.id, [notice]), "notice") for notice in self._notices()]
         firing: dict[Labels, Firing] = {}
-        for outage, members in outages.items():
-            if members:
-                firing |= self._alerts(outage, members, "page", now)
-        for notice in self._fire(self._notices(), now):
-            firing |= self._alerts(Outage(notice.id, [notice]), [notice], "notice", now)
+        before, self._built = self._built, {}
+        for outage, severity in groups:
+            members = self._fire(outage.members, now)
+            summary = {"outage_summary": headline(outage, self._zone)} if members else {}
+            for member in members:
+                moved = self._moved.get(member.first.key)
+                basis = outage.id, severity, member.latest, member.resolution, moved
+                built = before.get(member)
+                if not built or built.basis != basis:
+                    labels = self._labels(member, outage, severity)
+                    built = Built(basis, labels, self._alert(member, now))
+                self._built[member] = built
+                since, annotations, graph = built.alert
+                firing[built.labels] = Firing(since, annotations | summary, graph)
         return firing
 
     def history(self, now: float) -> int:
@@ -94,19 +113,11 @@ class Forwarded:
         held = {each.first.key: each for each in current if each.is_rebaselined}
         return [*(each for each in current if not each.resolution), *held.values()]
 
-    def _alerts(
-        self, outage: Outage, members: list[Incident], severity: str, now: float
-    ) -> dict[Labels, Firing]:
-        summary = headline(outage, self._zone)
-        return {
-            self._labels(member, outage, severity): Firing(
-                # A producer's fast clock must not make an alert start after it ends.
-                max(min(member.opened, member.announced, now), 0),
-                self._annotations(member) | {"outage_summary": summary},
-                _graph(self._settings.forward_graph_url, member),
-            )
-            for member in members
-        }
+    def _alert(self, incident: Incident, now: float) -> Firing:
+        # A producer's fast clock must not make an alert start after it ends.
+        since = max(min(incident.opened, incident.announced, now), 0)
+        graph = _graph(self._settings.forward_graph_url, incident)
+        return Firing(since, self._annotations(incident), graph)
 
     def _labels(self, incident: Incident, outage: Outage, severity: str) -> Labels:
         first = incident.first  # Other labels than those of the first would make it a new alert.

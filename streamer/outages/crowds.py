@@ -104,17 +104,20 @@ def _formation(cells: Cells, window: int, across_scopes: bool) -> float | None:
     if len(members := _members(cells, window)) < CROWD:
         return None
     baseline = [_sources(cells.get(window - 2 - GUARD - back, ())) for back in range(BASELINE)]
-    if not _stands_out(_sources(members), baseline):
-        return None
+
+    def witnesses(incidents: list[Incident]) -> list[Incident]:
+        if not across_scopes:
+            return incidents
+        # One service's outage must not make a crowd of the chance notices of all the others.
+        largest, _ = Counter(each.traits.scope for each in incidents).most_common(1)[0]
+        return [each for each in incidents if each.traits.scope != largest]
+
+    if not _stands_out(min(_sources(members), len(witnesses(members))), baseline):
+        return None  # If all of them are too few, so are the first of them.
     members.sort(key=lambda incident: (incident.announced, incident.id))
     size = CROWD
     while size <= len(members):
-        witnesses = members[:size]
-        if across_scopes:
-            # One service's outage must not make a crowd of the chance notices of all the others.
-            largest, _ = Counter(each.traits.scope for each in witnesses).most_common(1)[0]
-            witnesses = [each for each in witnesses if each.traits.scope != largest]
-        if _stands_out(_sources(witnesses), baseline):
+        if _stands_out(_sources(witnesses(members[:size])), baseline):
             return members[size - 1].announced
         size += 1 + size // 32  # Longer steps keep the work near linear.
     return None

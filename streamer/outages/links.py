@@ -1,10 +1,11 @@
 """Which incidents belong together.
 
-Two incidents are linked if they share a trait, and the later one opens soon after the earlier one
-and before that has ended. An outage is all that is linked, directly or through others. A label
+An incident is linked to earlier ones that share a trait, if it opens soon after the last of them
+and before they have all ended. An outage is all that is linked, directly or through others. A label
 that everything carries, such as `env="prod"`, links nothing by itself.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
@@ -71,21 +72,23 @@ def _symptoms(incident: Incident) -> Iterator[tuple[Hashable, float]]:
 
 
 def _runs(ordered: Sequence[Incident], ties: Ties) -> list[list[Incident]]:
-    """The unbroken chains of two or more incidents that share a trait."""
+    """The chains of two or more incidents that share a trait.
+
+    A chain takes a new member while one of its own is open, and the last opened within reach.
+    """
     runs: list[list[Incident]] = []
-    latest: dict[Hashable, tuple[list[Incident], float]] = {}
+    latest: dict[Hashable, tuple[list[Incident], float]] = {}  # Each with when its last one ends.
     for incident in ordered:
-        end = _end(incident)
+        opened, end = incident.opened, _end(incident)
         for trait, reach in ties(incident):
-            until = min(incident.opened + reach, end)
-            if (found := latest.get(trait)) and incident.opened <= found[1]:
-                run = found[0]
-                run.append(incident)
-                latest[trait] = run, max(until, found[1])
-                if len(run) == 2:
-                    runs.append(run)
-            else:
-                latest[trait] = [incident], until
+            run, until = latest.get(trait, ([], -math.inf))
+            if opened > until or opened > run[-1].opened + reach:
+                latest[trait] = [incident], end
+                continue
+            run.append(incident)
+            latest[trait] = run, max(until, end)
+            if len(run) == 2:
+                runs.append(run)
     return runs
 
 

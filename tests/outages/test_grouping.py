@@ -87,6 +87,13 @@ def test_only_the_same_symptom_joins_late_and_only_while_the_outage_lasts():
     assert sizes(cart, on_hosts(9, "latency", 190, service="cart")) == [9, 9]
 
 
+def test_an_outage_grows_while_it_is_open_and_incidents_keep_coming():
+    lasting, blip = incident("disk", host="a"), incident("cpu", 6, 1, host="a")
+    assert sizes(lasting, blip, incident("load", 14, host="a")) == [3]
+    assert sizes(lasting, incident("load", 14, host="a")) == [1, 1]
+    assert sizes(blip, incident("load", 14, host="a")) == [1, 1]
+
+
 def test_the_way_back_from_a_new_level_is_the_same_outage():
     shift = on_hosts(9, "latency", 0, 90, "rebaselined")
     assert sizes(shift, on_hosts(3, "latency", 180, fields={"direction": "down"})) == [12]
