@@ -1,5 +1,6 @@
 """The time and the memory that the forwarder takes for a great many open incidents."""
 
+import gc
 import time
 import tracemalloc
 
@@ -33,9 +34,11 @@ def forwarded(storm: str, size: int) -> tuple[Forwarded, float]:
 
 def main(quick: bool = False) -> None:
     size = 10_000 if quick else 100_000
+    gc.set_threshold(200_000)  # As the command line does.
     table = Table(f"Grouping {size:,} open incidents, against a tenth as many")
     for storm in STORMS:
-        large, small = (forwarded(storm, each)[1] for each in (size, size // 10))
+        sizes = size, size // 10
+        large, small = (min(forwarded(storm, each)[1] for _ in range(2)) for each in sizes)
         table.add(storm, large, small, "s", "<= 12")
     tracemalloc.start()
     _held = forwarded("one outage", size // 10)

@@ -54,6 +54,9 @@ class Incident:
         if alert.opens and not self.first.opens:
             self.first, self.traits = alert, traits_of(alert)
             self.opened, self.announced = happened, published
+        if self.is_silence and self.resolution:
+            # A silence opens by the service's clock, and ends by its producer's, which may be slow.
+            self.ended = max(self.ended, self.opened + self.updated - self.announced)
 
     @property
     def is_silence(self) -> bool:

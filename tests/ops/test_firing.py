@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -79,7 +80,8 @@ def test_a_fast_clock_does_not_start_an_alert_in_the_future():
     assert firing.since == NOW
 
 
-def test_dead_hosts_page_until_the_last_returns_under_one_label():
+@pytest.mark.parametrize("lag", [0, HOUR])
+def test_dead_hosts_page_until_the_last_returns_under_one_label(lag):
     hosts = [f"host{number}" for number in range(10)]
     severities = ["page"] + 9 * ["notice"]
     incidents = after(
@@ -94,7 +96,7 @@ def test_dead_hosts_page_until_the_last_returns_under_one_label():
         firing = [dict(labels) for labels in incidents.firing(now)]
         assert len(firing) == 10 - returned
         assert {(each["severity"], each["outage"]) for each in firing} == {("page", "host0-1")}
-        incidents.add(resolved(host, now, severity=severities[returned]), now)
+        incidents.add(resolved(host, now - lag, severity=severities[returned]), now)
     assert not incidents.firing(now)
 
 

@@ -44,7 +44,10 @@ class Fleet:
                 # A count of zero must rise too.
                 values += metric == "errors"
                 self.values[when, where, METRICS.index(metric)] = values * factor
-        self.values[..., -1] = np.cumsum(self.values[..., -1], axis=0).round()
+        rates = self.values[..., -1]
+        self.values[..., -1] = np.where(
+            np.isnan(rates), np.nan, np.nancumsum(rates, axis=0).round()
+        )
 
     def batch(self, start, stop):
         """The events of these minutes."""

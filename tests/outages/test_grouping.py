@@ -159,14 +159,27 @@ incidents = st.builds(
     st.randoms(use_true_random=True),
 )
 def test_neither_the_order_of_alerts_nor_when_it_is_asked_changes_the_outages(incidents, random):
-    def outcome(outages):
-        return [(each.id, [member.id for member in each.members]) for each in outages.paging()]
+    alerts = [alert for each in incidents for alert in each]
+    assert asked_after_each(random.sample(alerts, len(alerts))) == outcome(grouped(alerts))
 
-    alerts, outages = [alert for each in incidents for alert in each], Outages()
-    for alert in random.sample(alerts, len(alerts)):
+
+def test_a_crowd_is_judged_again_when_its_baseline_is_read_late():
+    earlier = [on_hosts(5, "cpu", -minutes, fields=NOTICE) for minutes in range(20, 120, 10)]
+    now = on_hosts(9, "cpu", fields=NOTICE)
+    assert asked_after_each(now)
+    assert asked_after_each(sum(earlier, now)) == outcome(grouped(*earlier, now)) == []
+
+
+def asked_after_each(alerts):
+    outages = Outages()
+    for alert in alerts:
         outages.add(alert)
         outages.paging()
-    assert outcome(outages) == outcome(grouped(alerts))
+    return outcome(outages)
+
+
+def outcome(outages):
+    return [(each.id, [member.id for member in each.members]) for each in outages.paging()]
 
 
 @pytest.mark.parametrize("pages", [(), (3,), (20,)])
