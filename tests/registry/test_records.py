@@ -231,6 +231,6 @@ def test_score_reads_a_dump(url, command, tmp_path):
     values = [9, 11] * 30 + [99]
     payloads = [avro(number, READING, native("a", (T + n) * 1000, v)) for n, v in enumerate(values)]
     (dump := tmp_path / "dump.bin").write_bytes(b"".join(len(p).to_bytes(4) + p for p in payloads))
-    ending, printed = command("score", dump, "--model=normal", f"--schema-registry-url={url}")
+    ending, printed = command("score", dump, f"--schema-registry-url={url}")
     assert ending == 0 and '"value":99' in printed
     assert "Set schema_registry_url" in command("score", dump)[0]

@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 
 from streamer.config.settings import DecoderSettings
-from streamer.formats.records.columns import map_or
 from streamer.formats.records.encodings import read_leniently, too_deep
 from streamer.formats.records.poll import Poll
-from streamer.formats.records.rejects import Fault, Losses
+from streamer.formats.records.rejects import Fault, Losses, Sieve
 from streamer.formats.registry.avro import avro_reader
 from streamer.formats.registry.schemas import HEADER_BYTES, RegisteredSchema, headers, schema_id
 
@@ -39,13 +38,9 @@ class Unframer:
         def convert(payload: bytes) -> Any:
             return converters[payload[:HEADER_BYTES]](payload)
 
-        def reject(index: int, fault: Exception) -> bytes:
-            assert isinstance(fault, Fault), fault
-            losses.reject(origins[index], fault)
-            return NO_EVENTS
-
-        distinct = set(converters.values())
-        plain = map_or(distinct.pop() if len(distinct) == 1 else convert, payloads, reject)
+        distinct = set(converters.values())  # Most polls have one, which saves a lookup per record.
+        chosen = distinct.pop() if len(distinct) == 1 else convert
+        plain = Sieve(origins, losses).map(chosen, payloads, NO_EVENTS)
         if len(plain) < len(poll.payloads):
             placed = dict(zip(origins.tolist(), plain, strict=True))
             plain = [placed.get(origin, NO_EVENTS) for origin in range(len(poll.payloads))]
