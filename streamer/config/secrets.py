@@ -6,7 +6,7 @@ from streamer.errors import StreamerError
 
 
 def secret(settings: object, name: str) -> str | None:
-    """The file is read on each call, so a new connection gets a rotated secret."""
+    """The secret, if there is one. Its file is read on each call, so that it can be rotated."""
     text: str | None = getattr(settings, name)
     path = getattr(settings, f"{name}_file")
     if not path:

@@ -135,6 +135,21 @@ def test_a_schema_may_evolve(write, read):
     assert points(decoded) == [("a", RECORD_TIME, value) for value in (1, 2.5, 3.5)]
 
 
+def test_debezium_changes(write, read):
+    row = record("Row", host="string", load="double")
+    schema = record(before=["null", row], after=["null", "Row"], op="string", ts_ms="long")
+    values = {"host": "a", "load": 1.5}
+    changes = [(None, values, "c"), (values, None, "d")]
+    payloads = [
+        write(schema, {"before": before, "after": after, "op": op, "ts_ms": T * 1000})
+        for before, after, op in changes
+    ]
+    paths = {"key": "after.host", "value": "after.load", "timestamp": "ts_ms"}
+    decoded = read(*payloads, format="connect", **paths)
+    assert (points(decoded), decoded.rejects) == ([("a", T, 1.5)], [])
+    assert decoded.skipped == {"delete": 1}
+
+
 def test_references_are_followed(url, read):
     """Two of the schemas refer to the same third one, and the topic's own is a union of them."""
     subjects = {name: f"{uuid.uuid4().hex}-{name}" for name in ("Money", "Sale", "Refund")}

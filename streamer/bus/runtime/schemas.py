@@ -29,7 +29,7 @@ MAX_KEY_SCHEMAS = 100  # Keys that seem to name more at once are binary numbers.
 class _Need(NamedTuple):
     values: set[int]  # the ids that the records' values name
     keys: set[int]
-    offset: int
+    offset: int | None  # at which the partition waits, or None if this is only a sample
     since: float
 
 
@@ -81,6 +81,7 @@ class SchemaLookup:
     def try_for(self, records: RecordColumns) -> Schemas:
         """The schemas that are known after a short wait, for a sample that need not be whole."""
         if not self.can_read(records):
+            self._needs[records.source] = self._needs[records.source]._replace(offset=None)
             earlier = self._thread
             self.waiting(self._needs)
             if self._thread and self._thread is not earlier:
@@ -94,15 +95,16 @@ class SchemaLookup:
         return {number for number in unfound if self._unknown.get(number, -math.inf) < fresh}
 
     def _attempt(self, needs: dict[TopicPartition, _Need]) -> None:
-        failures = []
+        failed = reported = False
         for partition, need in needs.items():
             try:
                 self._fetch(need)
             except StreamerError as error:
-                place = f"{label(partition)} waits at offset {need.offset}"
-                failures.append((str(error), place))
-        if failures:
-            self._report(*failures[0])
+                if need.offset is not None and not reported:
+                    self._report(str(error), f"{label(partition)} waits at offset {need.offset}")
+                    reported = True
+                failed = True
+        if failed:
             self._next_attempt = time.monotonic() + self._pause
             self._pause = min(2 * self._pause, LONGEST_PAUSE)
         elif self._fault:

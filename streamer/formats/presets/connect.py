@@ -12,7 +12,7 @@ import numpy as np
 from streamer.config.settings import DecoderSettings
 from streamer.formats.records.columns import absent, mask
 from streamer.formats.records.documents import Parsed, encode_each
-from streamer.formats.records.encodings import read_leniently, too_deep
+from streamer.formats.records.encodings import read_decimal, read_leniently, too_deep
 from streamer.formats.records.mapping import Mapping
 from streamer.formats.records.paths import Paths
 from streamer.formats.records.poll import Poll
@@ -110,10 +110,6 @@ def _plain(item: Any, path: list[str], schema: Schema) -> Any:
             scale, item = item.get("scale"), item.get("value")
         if type(item) is not str:
             return item
-        units = int.from_bytes(base64.b64decode(item, validate=True), signed=True)
-        scale = int(scale)
-        if not item:
-            return math.nan
-        return units if scale == 0 else float(f"{units}e{-scale}")
+        return read_decimal(base64.b64decode(item, validate=True), scale)
     except (ValueError, TypeError, OverflowError):
         return math.nan

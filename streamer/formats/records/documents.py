@@ -18,7 +18,7 @@ from streamer.formats.records.encodings import is_msgpack, read_leniently
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
 from streamer.formats.registry.schemas import schema_id
 
-MAX_EVENTS = 250_000  # the most in one record
+MAX_EVENTS = 250_000  # The most that one record may hold.
 
 
 def capped(events: list[Any], origin: int, losses: Losses) -> list[Any]:
@@ -53,8 +53,8 @@ class Parsed:
 
     structs: list[Any]
     origins: Indices
-    attributes: dict[str, str] | None  # the structs' names for the record's fields
-    wrappers: "Parsed | None" = None  # what each came in. It inherits the fields that it lacks.
+    attributes: dict[str, str] | None  # Maps each field of the record to its attribute in a struct.
+    wrappers: "Parsed | None" = None  # An event takes the fields that it lacks from its wrapper.
 
     def field(self, name: str) -> list[Any]:
         if self.attributes is None:

@@ -1,6 +1,7 @@
-"""JSON and msgpack: telling them apart, measuring their nesting, and reading flawed ones."""
+"""Tells JSON from msgpack, measures their nesting, and reads flawed records and binary decimals."""
 
 import json
+import math
 import re
 from typing import Any
 
@@ -72,3 +73,15 @@ def read_leniently(payload: bytes) -> Any:
         return msgpack.unpackb(payload, strict_map_key=False, unicode_errors="surrogateescape")
     except TypeError as error:  # A map was used as a key.
         raise ValueError(error) from None
+
+
+def read_decimal(digits: bytes, scale: Any) -> float:
+    """A decimal as Avro and Kafka Connect write it, or NaN if it is damaged.
+
+    One without a fraction stays an integer, since it may be an id that names a series.
+    """
+    try:
+        units, places = int.from_bytes(digits, signed=True), int(scale)
+        return math.nan if not digits else float(f"{units}e{-places}") if places else units
+    except (ValueError, TypeError, OverflowError):
+        return math.nan

@@ -14,7 +14,9 @@ from streamer.formats.records.encodings import MAX_NESTING, too_deep
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
 from streamer.formats.records.times import from_iso, plausible
 
-_SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]  # too short to break any limit
+_SHORT = list[
+    Annotated[bytes, Meta(max_length=MAX_NESTING)]
+]  # These are too short to break a limit.
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,9 @@ from typing import Any
 
 from fastavro.read import LOGICAL_READERS
 
+from streamer.formats.records.columns import number
+from streamer.formats.records.encodings import read_decimal
+
 PREFIX = "streamer."
 Reader = Callable[[Any, Any, Any], Any]  # It takes the datum, its schema and a reader's schema.
 
@@ -49,14 +52,9 @@ def _day(days: int, _: object, __: object) -> str | float:
 
 
 def _decimal(digits: bytes, schema: dict[str, Any], _: object) -> float:
-    """A whole number stays an integer, since it may be an id that names a series."""
-    try:
-        units, scale = int.from_bytes(digits, signed=True), int(schema.get("scale", 0))
-        if not digits:
-            return math.nan
-        return units if scale == 0 and abs(units) < 2**63 else float(f"{units}e{-scale}")
-    except (ValueError, TypeError):
-        return math.nan
+    exact = read_decimal(digits, schema.get("scale", 0))
+    # The record goes on as msgpack, whose integers have 64 bits.
+    return number(exact) if abs(exact) >= 2**63 and type(exact) is int else exact
 
 
 def _variable_decimal(fields: dict[str, Any], _: object, __: object) -> float:
