@@ -188,6 +188,21 @@ def test_any_steady_partitioner_is_scored_in_place(sites, caplog):
     assert "go through" not in caplog.text
 
 
+def test_one_series_that_a_custom_partitioner_moves_keeps_its_model(sites, caplog):
+    site, old, new = sites(partitions=2), fleet(80, 2), fleet(1, 40, prefix="late")
+    moved = fleet(1, 10, 40, "late")
+    with site.worker(crash=True, **ALL):
+        for number in range(2):
+            site.send(old[number::2], series_key, f"-p{number}")
+        site.drain()
+        site.send(new, series_key, "-p0")
+    assert "go through" not in caplog.text
+    site.send(moved, series_key, "-p1")
+    site.run(**ALL)
+    assert "to other partitions" in caplog.text
+    assert by_key(site.alerts()) == scored(old + new + moved, **ALL)
+
+
 def test_a_dropped_connection_costs_no_state(sites, monkeypatch, caplog):
     site, describe, drops = sites(partitions=1), KafkaAdminClient.describe_topics, Counter()
 

@@ -26,7 +26,8 @@ def cause_in_records(
         return None
     if not keyed_by_series(batch, record_keys):
         return UNKEYED
-    return MOVED if context.placement.has_moved(number, detector.unknown(batch.keys)) else None
+    new_keys = list(detector.unknown(batch.keys))
+    return MOVED if context.placement.has_moved(number, new_keys) else None
 
 
 class StartCheck:

@@ -4,11 +4,12 @@ That happens when they change their partitioner, as from librdkafka's to Java's.
 keeps a little evidence: its first few keys, and the common partitioners that explain all its keys.
 Workers share it through the notes on their committed offsets. A key that is new to a partition has
 moved if another partition lists it, or if it contradicts the partitioner of the whole group.
+Where no common partitioner explains the keys, `directory.py` lists them all.
 """
 
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
@@ -18,7 +19,10 @@ from kafka.partitioner import murmur2
 
 from streamer.bus.client.cluster import Cluster
 from streamer.bus.client.positions import Committed
+from streamer.bus.client.transaction import Transaction
+from streamer.bus.routing.directory import Directory
 from streamer.bus.topics.preparation import Topics
+from streamer.detector import Detector
 
 ROUTED = "routed"  # the note on the input's offsets, once the router reads it
 LISTED = 16  # keys of each partition. So many fit a partitioner by chance once in 20,000 at most.
@@ -80,8 +84,10 @@ class KeyEvidence:
 
 
 class Placement:
-    def __init__(self, topics: Topics, cluster: Cluster) -> None:
-        self._topics, self._cluster = topics, cluster
+    def __init__(self, topics: Topics, cluster: Cluster, directory: Directory) -> None:
+        self._topics, self._cluster, self._directory = topics, cluster, directory
+        self._unlisted: dict[int, list[str]] = {}  # new keys, which the directory may yet need
+        self._directory_fresh = False
         self._own: dict[int, KeyEvidence] = {}
         self._others: dict[int, KeyEvidence] = {}
         self._refreshed = -REFRESH_SECONDS
@@ -89,23 +95,44 @@ class Placement:
 
     def start_round(self) -> None:
         """Other workers have committed since the last, so their notes may have changed."""
-        self._fresh = False
+        self._fresh = self._directory_fresh = False
 
     def adopt(self, number: int, keys: list[str]) -> None:
         """This worker has taken up a partition, which holds these series, oldest first."""
-        self._own[number] = KeyEvidence()
+        self._own[number], self._unlisted[number] = KeyEvidence(), []
+        self._directory.reset(number)
         for key in [*keys[:CHECKED], *keys[CHECKED:][-CHECKED:]]:
             self._learn(number, key, self._fitting(number, key))
 
     def release(self, number: int) -> None:
         self._own.pop(number, None)
+        self._unlisted.pop(number, None)
         self._refreshed = -REFRESH_SECONDS
 
     def note(self, number: int) -> str:
         return self._own[number].note
 
-    def has_moved(self, number: int, new_keys: Iterable[str]) -> bool:
+    def end_round(self, number: int, detector: Detector, into: Transaction) -> None:
+        """List the partition's series in the directory, if no partitioner explains them."""
+        new_keys, self._unlisted[number] = self._unlisted[number], []
+        if self._topics.checks_keys and not self._own[number].partitioners:
+            self._directory.update(number, detector, new_keys, into)
+
+    def has_moved(self, number: int, new_keys: list[str]) -> bool:
         """True if any of these keys, which the partition does not hold, seems to live elsewhere."""
+        if not new_keys:
+            return False
+        if self._is_contradicted(number, new_keys):
+            return True
+        if self._own[number].partitioners & self._combined(number).partitioners:
+            return False
+        if not self._directory_fresh:
+            self._directory.refresh()
+            self._directory_fresh = True
+        self._unlisted[number] += new_keys
+        return self._directory.lists_elsewhere(number, new_keys)
+
+    def _is_contradicted(self, number: int, new_keys: list[str]) -> bool:
         own, others = self._own[number], None
         for key in islice(new_keys, CHECKED):
             if (hashed := _short_hash(key)) in own.keys:  # a key that the detector turns away

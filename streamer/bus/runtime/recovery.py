@@ -10,7 +10,7 @@ from collections.abc import Generator, Iterator
 
 from kafka import TopicPartition
 
-from streamer.bus.client.cluster import END, FIRST, STABLE_END, label
+from streamer.bus.client.cluster import END, FIRST, STABLE_END, Bound, label
 from streamer.bus.client.member import Member
 from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import PartitionReader
@@ -25,13 +25,16 @@ from streamer.bus.runtime.memory import return_freed_memory
 from streamer.bus.runtime.scorer import Scorer
 from streamer.bus.runtime.steps import Events, InboxSource, replay_source, replayed, take_step
 from streamer.bus.state import entries
-from streamer.bus.state.checkpointer import Checkpoint, Checkpointer
+from streamer.bus.state.checkpointer import RELEASE, Checkpoint, Checkpointer
 from streamer.bus.state.entries import Handover, History, Manifest, RouterProgress, Stored
-from streamer.detector import Detector
+from streamer.bus.state.reconciliation import Reconciliation
+from streamer.detector import Detector, Outcome
 from streamer.errors import StreamerError
+from streamer.events import Alert
 
 log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5.0
+CLOCK_SKEW_MS = 300_000  # between the workers that wrote a checkpoint and the alerts after it
 Offsets = dict[TopicPartition, Committed | None]
 
 
@@ -41,6 +44,9 @@ class Recovery:
         self._topics, self._cluster = context.topics, context.cluster
         self._metrics = context.metrics
         self._routing = StartCheck(context, reader)
+        # These two are about the partition that is being taken up.
+        self._saved_ms = 0  # when its checkpoint was written
+        self._corrections: list[Alert] = []
 
     def scorer(self, number: int) -> Generator[None, None, Scorer]:
         topics, started = self._topics, time.monotonic()
@@ -48,6 +54,7 @@ class Recovery:
         partitions = topics.input(number), topics.routed(number)
         committed = {partition: self._member.committed(partition) for partition in partitions}
         stored: Stored = {}
+        self._corrections = []
         yield from self._show(number, self._read(topics.state(number), stored, bounded=True))
         checkpointer = Checkpointer(topics, number, self._cluster, self._metrics)
         if checkpoint := self._load(number, checkpointer, stored):
@@ -68,6 +75,7 @@ class Recovery:
 
     def start(self, scorer: Scorer, into: Transaction) -> None:
         """Bring a restored scorer in line with today's settings and today's input."""
+        scorer.correct(self._corrections, into)
         scorer.adopt_settings(into)
         if not scorer.routed:
             inbox_end = self._cluster.offset(self._topics.routed(scorer.number), STABLE_END)
@@ -161,11 +169,22 @@ class Recovery:
                 checkpointer.urgent |= piece.jumped
                 yield piece.records
 
+        upgraded = at.release != RELEASE
+        checkpointer.urgent |= upgraded
+        accounts = (
+            Reconciliation(detector) if upgraded and (logged or end.offset > start.offset) else None
+        )
         for step in replayed(replay_source(checkpoint), records(), logged):
-            for _ in [None] if step is None else take_step(detector, step, quiet=True):
+            for outcome in (
+                [Outcome()] if step is None else take_step(detector, step, quiet=not accounts)
+            ):
+                if accounts:
+                    accounts.replayed(outcome.alerts)
                 self._context.memory.require(detector.memory())
                 yield (1 + self._share(partition, start.offset, end.offset)) / 2
         self._context.memory.require(detector.memory())
+        if accounts:
+            yield from self._reconcile(accounts)
         checkpointer.stale |= bool(logged)
         if at.routed:
             at.inbox = end
@@ -173,6 +192,25 @@ class Recovery:
             commands = self._resume(inbox, checkpoint.inbox, committed[inbox])
             checkpointer.urgent |= commands != checkpoint.inbox
             at.input, at.inbox, at.history = end, commands, _history_left(at.history, reached, end)
+
+    def _reconcile(self, reconciliation: Reconciliation) -> Iterator[float]:
+        topic = self._topics.settings.alerts_topic
+        found = self._topics.found[topic]
+        if found.rights and "READ" not in found.rights:
+            log.warning(
+                "An incident that the earlier release opened in its last minutes may stay open, "
+                "because %s cannot be read. Grant Read on it for an upgrade.",
+                topic,
+            )
+            return
+        since = Bound(max(0, self._saved_ms - CLOCK_SKEW_MS), 0)
+        for partition in (TopicPartition(topic, number) for number in range(found.partitions)):
+            start, end = (self._cluster.offset(partition, bound) for bound in (since, END))
+            if start >= 0:  # Kafka answers -1 if there is no record since then.
+                for records in self._records(partition, Position(start), end):
+                    reconciliation.published(records)
+                    yield 1
+        self._corrections = reconciliation.settle()
 
     def _last_position(
         self,
@@ -252,6 +290,9 @@ class Recovery:
         size = 0
         for records in self._records(partition, self._topics.position(partition, start), end):
             size += entries.compact(stored, records)
+            for place, key in enumerate(records.keys):
+                if key == entries.MANIFEST:
+                    self._saved_ms = int(records.times_ms[place])
             if bounded:  # a new checkpoint's chunks come before the old ones are deleted
                 self._context.memory.require(size // 2)
             yield self._share(partition, start, end) / 2

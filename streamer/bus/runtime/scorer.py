@@ -36,7 +36,7 @@ from streamer.bus.state.entries import (
 from streamer.config.fields import build, fields
 from streamer.config.input import NAMING, InputSettings
 from streamer.detector import Detector, Outcome
-from streamer.events import Reject
+from streamer.events import Alert, Reject
 from streamer.formats.encoder import encoder
 
 log = logging.getLogger(__name__)
@@ -108,10 +108,18 @@ class Scorer:
             now = self._context.ends.read_until(self._input, at.input.offset)
             if now >= self._ticked + TICK_SECONDS:
                 self._tick(at.input.offset, now, into)
+        if not self.routed:
+            self._context.placement.end_round(self.number, self.detector, into)
         if self._published:
             self.checkpointer.log_published(at.inbox if self.routed else at.input, into)
             self._published = False
         self._add_offsets(into)
+
+    def correct(self, alerts: list[Alert], into: Transaction) -> None:
+        """Publish what a recovery has found missing. A checkpoint keeps it from being repeated."""
+        if alerts:
+            self._publish(Outcome(alerts), into)
+            self.demand_checkpoint(into)
 
     def demand_checkpoint(self, into: Transaction) -> None:
         """Have a checkpoint join this commit. A large one ends the round, to bound the memory."""

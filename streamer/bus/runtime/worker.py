@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 from kafka import TopicPartition
@@ -17,6 +18,7 @@ from streamer.bus.client.positions import Committed
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import ReadLimits
 from streamer.bus.client.transaction import RECORD_BYTES, Committer, Transaction
+from streamer.bus.routing.directory import Directory
 from streamer.bus.routing.placement import Placement
 from streamer.bus.routing.router import InputBuffer, Router
 from streamer.bus.runtime.context import SEAMLESS, Context, Latest, changed
@@ -72,7 +74,10 @@ class Worker:
 
             cluster: Cluster = opened(Cluster(settings))
             topics = prepare(cluster, settings)
-            ends, placement = Ends(cluster, health.has_failed), Placement(topics, cluster)
+            limits = read_limits(settings)
+            connect = partial(PartitionReader, settings, cluster, metrics, limits, **RESTORE)
+            placement = Placement(topics, cluster, opened(Directory(topics, cluster, connect)))
+            ends = Ends(cluster, health.has_failed)
             decoder, memory = LiveDecoder(settings), MemoryBudget(settings, metrics)
             self._schemas = SchemaLookup(settings)
             self.context = Context(
@@ -81,7 +86,6 @@ class Worker:
             committer = Committer(settings, name, topics.batch_bytes, topics.request_bytes)
             self._committer: Committer = opened(committer)
             self._committer.start()
-            limits = read_limits(settings)
             inputs = topics.found[settings.input_topic].partitions
             fetch = min(FETCH_BYTES, ALL_FETCHES_BYTES // inputs)
             live = limits._replace(piece_bytes=2 * fetch)
@@ -90,7 +94,7 @@ class Worker:
                     settings, cluster, metrics, live, max_partition_fetch_bytes=fetch, **LIVE
                 )
             )
-            restorer = opened(PartitionReader(settings, cluster, metrics, limits, **RESTORE))
+            restorer = opened(connect())
             self._member: Member = opened(Member(settings, name))
             self._recovery = Recovery(self.context, self._member, restorer)
             self._clients = clients.pop_all()

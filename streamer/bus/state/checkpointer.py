@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import version
 from typing import NamedTuple
 
 from kafka.errors import KafkaError
@@ -34,6 +35,7 @@ from streamer.formats.registry.schemas import RegisteredSchema, Schemas
 from streamer.metrics import Metrics
 
 log = logging.getLogger(__name__)
+RELEASE = version("streamer")
 SHORTEST_INTERVAL = 5.0  # between checkpoints, in seconds
 IDLE_BYTES_PER_SECOND = 50_000  # that a group's checkpoints may write, however little comes in
 
@@ -151,6 +153,7 @@ class Checkpointer:
         """Write a checkpoint, and delete the log that it makes needless."""
         snapshot = snapshots.dump(detector)
         manifest.head, manifest.memory = snapshot.head, detector.memory()
+        manifest.release = RELEASE
         written = {entries.CHUNK + name.encode(): chunk for name, chunk in snapshot.chunks.items()}
         written[entries.MANIFEST] = seal(manifest)
         gone = [entries.CHUNK + name.encode() for name in snapshot.gone]

@@ -28,6 +28,7 @@ TICK, LIMIT, COMMAND = b"tick/", b"limit/", b"command/"  # numbered in one seque
 SCHEMA = b"schema/"  # and its id in the schema registry
 # The keys in the router's partition of the state topic.
 HANDOVER, RESIDENTS, TAUGHT, PROGRESS = b"handover/", b"residents/", b"taught/", b"progress"
+DIRECTORY = b"directory/"
 # The keys in the routed topic, which say what the value is.
 EVENTS, HISTORY, TIME, ROUTE = b"events", b"history", b"time", b"route"
 FORGET, MUTE, UNMUTE, LESSON = COMMANDS = b"forget", b"mute", b"unmute", b"lesson"
@@ -56,6 +57,7 @@ class Manifest(msgspec.Struct):
     reading: dict[str, Any]  # the settings that records were decoded with
     head: bytes  # of the detector's snapshot, which names its chunks
     memory: int = 0  # the bytes that the detector takes once it is loaded
+    release: str = ""  # of streamer that wrote it
 
 
 class Tick(msgspec.Struct):

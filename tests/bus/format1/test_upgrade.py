@@ -9,10 +9,11 @@ from kafka import OffsetAndMetadata, TopicPartition
 
 from streamer.bus.client import connection
 from streamer.bus.runtime.service import check
-from streamer.bus.state import entries
+from streamer.bus.state import checkpointer, entries
+from streamer.detector import snapshots
 from tests.bus.format1.scene import AUTO, PLAIN, SAVED, SETTINGS, UNSAVED, events, path, stage
-from tests.bus.site import by_key, scored, total
-from tests.programs import require
+from tests.bus.site import START, by_key, scored, total
+from tests.programs import eventually, require
 
 LATER = events(PLAIN + AUTO, range(320, 420))
 
@@ -63,6 +64,43 @@ def test_the_group_goes_on_where_it_was(kafka, tmp_path, route):
     # Even without a clean stop, an old worker would now refuse these partitions as too new, rather
     # than replay what the new one has scored.
     assert [msgpack.unpackb(state[n, entries.MANIFEST])[0] for n in range(2)] == [2, 2]
+
+
+def test_incidents_stay_whole_when_a_replay_judges_otherwise(sites, monkeypatch):
+    site, load, healthy = sites(partitions=1), snapshots.load, [99, 101] * 30
+    faults = {"only old": [200], "only new": [0]}
+    faults["ended by old"] = [200, *healthy[:8], 0, *healthy[:10]]
+
+    def send(values, start=0):
+        site.send(
+            {"key": key, "timestamp": START + 60 * step, "value": value}
+            for key in faults
+            for step, value in enumerate(values(key), start)
+        )
+
+    def load_into_another_model(*snapshot):
+        detector = load(*snapshot)
+        detector.reconfigure(direction="both", rules=[{"match": "only old", "direction": "down"}])
+        return detector
+
+    with monkeypatch.context() as old:
+        old.setattr(checkpointer, "RELEASE", "an earlier one")
+        old.setattr(checkpointer.Checkpointer, "due", False)
+        with site.worker(crash=True, direction="up", model="z"):
+            eventually(site.committed)  # The only checkpoint comes before these events.
+            send(lambda key: healthy + faults[key])
+    assert [a["key"] for a in site.alerts() if a["kind"] == "resolved"] == ["ended by old"]
+    with monkeypatch.context() as new:
+        new.setattr(snapshots, "load", load_into_another_model)
+        site.run(crash=True, model="z")
+    send(lambda key: healthy, 100)
+    site.run(model="z")
+    alerts = site.alerts()
+    opened = [alert["incident"] for alert in alerts if alert["opens"]]
+    resolved = {alert["incident"]: alert for alert in alerts if alert["kind"] == "resolved"}
+    assert sorted(opened) == sorted(a["incident"] for a in alerts if a["kind"] == "resolved")
+    assert {resolved[each]["key"] for each in opened} == faults.keys()
+    assert {a["key"] for a in resolved.values() if a["reason"] == "retired"} == {"only old"}
 
 
 def test_what_old_workers_read_during_an_upgrade_keeps_format_1():
