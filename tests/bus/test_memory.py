@@ -41,7 +41,7 @@ def test_gigabytes_that_compress_to_one_fetch(sites):
             if number % 100 == 99:
                 sender.flush()
         assert sent.get(60).offset == 2499
-    with capped(site) as process:
+    with capped(site, counter=False) as process:  # These values climb and fall as a counter's do.
         eventually(lambda: total(process, "events_total") == 2500)
 
 
