@@ -106,7 +106,8 @@ def test_a_replay_reads_what_was_read_whatever_the_registry_says_by_then(
     assert reasons(site) == ["unknown_schema"] * 60
 
 
-def test_a_replica_gets_time_to_learn_a_new_schema(sites, registry):
+def test_a_replica_gets_time_to_learn_a_new_schema(sites, registry, monkeypatch):
+    monkeypatch.setattr(schemas, "REPLICA_SECONDS", 0.1)
     site = sites(partitions=1)
     send(site, fleet(1, 5), first_version(register(registry.url, READING)))
 
