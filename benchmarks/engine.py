@@ -8,7 +8,7 @@ import psutil
 from krcf import RandomCutForest
 from river import anomaly
 
-from benchmarks.support.measure import Table, rate
+from benchmarks.support.measure import ResultTable, rate
 from streamer import Detector
 from tests.families import MINUTE, START
 
@@ -87,7 +87,7 @@ def main():
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     memory, fleet = series_memory(10_000 // scale)
 
-    table = Table("Detector.process")
+    table = ResultTable("Detector.process")
     quiet, (trees, forest) = fleet.rate(), peer_rates(10_000 // scale)
     table.add("10,000 series, to River's HalfSpaceTrees", quiet, trees, "events/s", ">= 10")
     table.add("10,000 series, to Random Cut Forest", quiet, forest, "events/s", ">= 10")

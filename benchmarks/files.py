@@ -17,7 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from river import anomaly, preprocessing
 
-from benchmarks.support.measure import Table, rate
+from benchmarks.support.measure import ResultTable, rate
 
 START = 1_767_225_600
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -122,14 +122,14 @@ def benchmark(path, rows, model):
 
     small = streamer("score", delimited(events(1000, 1)), repeats=6)  # the first may compile
     numba = cost("-c", "import numba", repeats=5).seconds
-    table = Table("Start-up, against importing numba")
+    table = ResultTable("Start-up, against importing numba")
     for command in (["--help"], ["score", "--help"]):
         seconds = cost("-m", "streamer", *command, repeats=5).seconds
         table.add(" ".join(["streamer", *command]), seconds, numba, "s", "< 1")
     table.add("score, 1,000 rows", small.seconds, numba, "s", "<= 4")
 
     trees, tenth = half_space_trees(min(rows // 100, 20_000)), rows // 10
-    table = Table(f"score with {model}, against River's HalfSpaceTrees on values in memory")
+    table = ResultTable(f"score with {model}, against River's HalfSpaceTrees on values in memory")
     long, short = (streamer("score", delimited(events(n, 1000))) for n in (rows, tenth))
     table.add(f"CSV, {rows:,} rows of 1,000 series", rows / long.seconds, trees, "events/s", ">= 8")
     sample = events(tenth, 1000)
@@ -146,14 +146,14 @@ def benchmark(path, rows, model):
         measure = f"CSV, {rows // 2:,} rows of {series:,} series" + ", skewed" * skewed
         table.add(measure, rows // 2 / used.seconds, trees, "events/s")
 
-    table = Table("Growth")
+    table = ResultTable("Growth")
     table.add("Ten times the rows: time", long.seconds, short.seconds, "s", "<= 12")
     table.add("Ten times the rows: peak memory", long.megabytes, short.megabytes, "MB", "<= 1.2")
     many, few = fleets[100_000, False], fleets[10_000, False]
     table.add("Ten times the series: time", many.seconds, few.seconds, "s", "<= 12")
     table.add("Ten times the series: peak memory", many.megabytes, few.megabytes, "MB", "<= 10")
 
-    table = Table("evaluate, against score on the same file")
+    table = ResultTable("evaluate, against score on the same file")
     for series in (1, 1000, 100_000):
         labels = (np.random.default_rng(1).random(tenth) < 0.001).astype(int)
         content = delimited(events(tenth, series).append_column("label", pa.array(labels)))

@@ -18,7 +18,7 @@ from google.protobuf.message import Message
 from line_protocol_parser import parse_line
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
-from benchmarks.support.measure import Table, rate
+from benchmarks.support.measure import ResultTable, rate
 from streamer.config.settings import Settings
 from streamer.formats.decoder import Decoder
 from tests.formats.producers import PRODUCERS, T, native, otlp, otlp_json, to_json
@@ -117,12 +117,12 @@ def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--quick", action="store_true")
     count = POLL * (1 if arguments.parse_args().quick else 25)
-    table, usual = Table("Time per event, against the parser that we use"), []
+    table, usual = ResultTable("Time per event, against the parser that we use"), []
     for name, given, payloads in chain(cases(count), histogram_cases(count)):
         ours, parser, *others = nanoseconds(name, given, payloads, count)
         table.add(name, ours, parser, "ns", target="<= 2")
         usual += [(name, ours, other) for other in others]
-    table = Table(
+    table = ResultTable(
         "Time per event, against json.loads, msgpack.unpackb, or protobuf with its fields read"
     )
     for name, ours, other in usual:

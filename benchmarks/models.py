@@ -4,7 +4,7 @@ import argparse
 
 import numpy as np
 
-from benchmarks.support.measure import Table, rate
+from benchmarks.support.measure import ResultTable, rate
 from streamer import Detector
 from tests import families
 
@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="with 100 series")
     arguments = parser.parse_args()
     series = 100 if arguments.quick else 10_000
-    table = Table(f"Models against NumPy per event: {series:,} series, windows of {WINDOW:,}")
+    table = ResultTable(f"Models against NumPy per event: {series:,} series, windows of {WINDOW:,}")
     for model, family, features, target in CASES:
         if model in arguments.models or not arguments.models:
             name = f"{model} with {features} features" if features else model

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.support.measure import Table, rate
+from benchmarks.support.measure import ResultTable, rate
 from tests.report.browser import chromium
 
 
@@ -62,7 +62,7 @@ def main(folder: Path, quick: bool) -> None:
         score(data, *columns, *flags, "--report", page)
     smallest = seconds_to_draw(page)
 
-    table = Table("Report: with `--report` against without")
+    table = ResultTable("Report: with `--report` against without")
     for count, keys, flags in [
         (rows, series, []),
         (rows, series, ["--features", "load"]),

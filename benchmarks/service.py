@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.support import load
 from benchmarks.support.load import PARTITIONS, WINDOW, backlog_seconds, bare_seconds, service
-from benchmarks.support.measure import Table
+from benchmarks.support.measure import ResultTable
 from streamer.bus.client import connection
 from streamer.bus.runtime.worker import RESTORE
 from tests.broker import Broker
@@ -60,7 +60,7 @@ class ServiceBench:
 
     def throughput(self):
         count = self.count
-        table = Table(f"run: {self.series:,} series with full windows of {WINDOW:,}")
+        table = ResultTable(f"run: {self.series:,} series with full windows of {WINDOW:,}")
         with self.site("auto", self.series) as site:
             quiet = self.rate(site, count, self.series)
             poll = count / min(bare_seconds(site, site.input) for _ in range(2))
@@ -132,7 +132,7 @@ class ServiceBench:
         return np.quantile(delays, 0.99)
 
     def fleets(self):
-        table, rates = Table("run: from empty windows, to 10,000 series"), {}
+        table, rates = ResultTable("run: from empty windows, to 10,000 series"), {}
         for series, skewed in [(10_000, 0), (1, 0), (1000, 0), (100_000, 0), (100_000, 1)]:
             with self.site() as site:
                 rates[series] = self.rate(site, self.count // 2, series, skewed=skewed)
@@ -142,7 +142,7 @@ class ServiceBench:
                 table.add(name, rates[series], rates[10_000], "events/s", target)
 
     def durability(self):
-        table, series = Table("run: durable state"), self.sized(1000)
+        table, series = ResultTable("run: durable state"), self.sized(1000)
         rigged = sys.executable, "-m", "tests.bus.faulty", self.folder
         rates = {}
         for defect in ("no-checkpoints", "none"):
@@ -168,7 +168,7 @@ class ServiceBench:
 
     def memory(self):
         """Every other event has a key that never comes again."""
-        table, size, resident = Table("run: memory under churn"), self.sized(1_000_000), []
+        table, size, resident = ResultTable("run: memory under churn"), self.sized(1_000_000), []
         limit = {"max_series": self.sized(5000), "route": "never"}
         with self.site() as site, service(site, **limit) as process:
             for first in range(0, 20 * size, size):
@@ -184,7 +184,7 @@ class ServiceBench:
         table.add(name, max(resident), max(resident[:11]), "MB", "<= 1.1")
 
     def peers(self):
-        table, series = Table("run: against Quix Streams, 100 series"), 100
+        table, series = ResultTable("run: against Quix Streams, 100 series"), 100
         with self.site("auto", series) as site:
             ours = self.rate(site, self.count, series)
             for peer, name, target in [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.support.measure import Table
+from benchmarks.support.measure import ResultTable
 from streamer import Detector
 from streamer.events import Batch
 from tests.families import DAY, FAMILIES, MINUTE, START, sample
@@ -53,7 +53,7 @@ def simulate(size: int, days: float, model: str) -> tuple[int, float]:
 
 
 def main(quick: bool = False, model: str = "auto") -> None:
-    table = Table("One false page a day, on healthy fleets of mixed series")
+    table = ResultTable("One false page a day, on healthy fleets of mixed series")
     for size, days in [(200, 2)] if quick else [(1000, 14), (10_000, 4)]:
         false, found = simulate(size, days, model)
         table.add(f"{size:,} series: false pages in {days} days", false, days, "pages", "<= 2")

@@ -4,7 +4,7 @@ import gc
 import time
 import tracemalloc
 
-from benchmarks.support.measure import Table
+from benchmarks.support.measure import ResultTable
 from streamer.config.forward import ForwardSettings
 from streamer.forward.firing import Forwarded
 from tests.ops.alerts import opened
@@ -35,7 +35,7 @@ def forwarded(storm: str, size: int) -> tuple[Forwarded, float]:
 def main(quick: bool = False) -> None:
     size = 10_000 if quick else 100_000
     gc.set_threshold(200_000)  # As the command line does.
-    table = Table(f"Grouping {size:,} open incidents, against a tenth as many")
+    table = ResultTable(f"Grouping {size:,} open incidents, against a tenth as many")
     for storm in STORMS:
         sizes = size, size // 10
         large, small = (min(forwarded(storm, each)[1] for _ in range(2)) for each in sizes)

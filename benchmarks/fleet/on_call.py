@@ -10,11 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.support.measure import Table
+from benchmarks.support.measure import ResultTable
 from streamer.outages import Outage, Outages
 from tests.broker import Broker
-from tests.outages.fleet import DAY, HOUR, METRICS, MINUTE, OUTAGE, Fault, Fleet
-from tests.outages.scene import Scene, hosts, summaries
+from tests.outages.fleet import DAY, HOUR, METRICS, MINUTE, OUTAGE, HostFault, HostFleet
+from tests.outages.scene import OnCallScene, hosts, summaries
 from tests.programs import eventually
 
 START, DAYS = 20_000 * DAY + 6 * HOUR, 14
@@ -24,19 +24,19 @@ CART = [f"cart-{number:02}" for number in range(40)]
 DEAD = [*CART[:7], "search-07", "search-08", "search-09"]
 NOTHING = dict.fromkeys(METRICS, math.nan)
 FAULTS = [
-    Fault(CART, DEPLOY, 10, {"latency_ms": 3, "cpu_percent": 2, "memory_mb": 0.5}),
-    Fault(CART, SHORT, 20, OUTAGE),
-    Fault(["search-03"], SHORT + 1, 20, {"latency_ms": 4, "errors": 30}),
-    Fault(CART, LONG, 180, OUTAGE),
-    Fault(DEAD[:-1], DEATH, 90, NOTHING),
-    Fault(DEAD[-1:], DEATH, 100, NOTHING),
+    HostFault(CART, DEPLOY, 10, {"latency_ms": 3, "cpu_percent": 2, "memory_mb": 0.5}),
+    HostFault(CART, SHORT, 20, OUTAGE),
+    HostFault(["search-03"], SHORT + 1, 20, {"latency_ms": 4, "errors": 30}),
+    HostFault(CART, LONG, 180, OUTAGE),
+    HostFault(DEAD[:-1], DEATH, 90, NOTHING),
+    HostFault(DEAD[-1:], DEATH, 100, NOTHING),
 ]
 
 
-class Run:
-    def __init__(self, scene: Scene) -> None:
+class OnCallRun:
+    def __init__(self, scene: OnCallScene) -> None:
         self._scene, self._minute = scene, 0
-        self._fleet = Fleet({"cart": 40, "search": 10}, START, DEATH + 120, FAULTS)
+        self._fleet = HostFleet({"cart": 40, "search": 10}, START, DEATH + 120, FAULTS)
 
     def advance(self, minute: int, step: int = 10) -> set[str]:
         """Play up to this minute. Returns the outages that the webhook has first heard of."""
@@ -57,9 +57,9 @@ class Run:
         return [outage for outage in outages.paging() if int(outage.opened) in span]
 
 
-def play(scene: Scene) -> None:
-    run, forwarders = Run(scene), [scene.forwarder(), scene.forwarder()]
-    table = Table("Groups of notifications at the webhook")
+def play(scene: OnCallScene) -> None:
+    run, forwarders = OnCallRun(scene), [scene.forwarder(), scene.forwarder()]
+    table = ResultTable("Groups of notifications at the webhook")
     run.advance(DAYS * 1440, step=240)
     healthy = len(run.published(0, DAYS * 1440))
     table.add(f"outages in {DAYS} healthy days, against the budget", healthy, DAYS, "", "<= 2")
@@ -105,7 +105,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         folder, bootstrap = Path(name), os.environ.get("TEST_KAFKA")
         bootstrap = bootstrap or stack.enter_context(Broker(folder / "kafka")).bootstrap
-        scene = stack.enter_context(Scene(bootstrap, folder, "", alert_partitions=4, workers=2))
+        scene = stack.enter_context(
+            OnCallScene(bootstrap, folder, "", alert_partitions=4, workers=2)
+        )
         scene.start()
         play(scene)
 

@@ -17,7 +17,7 @@ def rate(function: Callable[[], object], count: float, repeats: int = 3) -> floa
     return count / best
 
 
-class Table:
+class ResultTable:
     """Prints Markdown, a row as soon as it is measured."""
 
     def __init__(self, title: str) -> None:

@@ -62,7 +62,7 @@ def _sigmoid(position: Floats) -> Floats:
     return np.where(position > 3, -1.0, -np.tanh(2.5 * position))
 
 
-class Tally(NamedTuple):
+class AlarmTally(NamedTuple):
     """What a detector did at one threshold."""
 
     incidents: int
@@ -75,13 +75,13 @@ class Tally(NamedTuple):
         return 2 * self.found / total if total else math.nan
 
 
-def tally(series: Iterable[tuple[Mask, Indices]]) -> Tally:
+def tally(series: Iterable[tuple[Mask, Indices]]) -> AlarmTally:
     """Count incidents and false alarms, from (flagged, ranges)."""
     incidents, blocks = _peaks((flagged.astype(np.float64), ranges) for flagged, ranges in series)
-    return Tally(len(incidents), int((incidents > 0).sum()), int((blocks > 0).sum()))
+    return AlarmTally(len(incidents), int((incidents > 0).sum()), int((blocks > 0).sum()))
 
 
-def best_tally(series: Iterable[tuple[Floats, Indices]]) -> tuple[Tally, float]:
+def best_tally(series: Iterable[tuple[Floats, Indices]]) -> tuple[AlarmTally, float]:
     """The best F1 that one threshold gives on (scores, ranges), and the least score that passes.
 
     Higher scores are more unusual, and NaN never passes.
@@ -91,7 +91,8 @@ def best_tally(series: Iterable[tuple[Floats, Indices]]) -> tuple[Tally, float]:
     found = len(incidents) - np.searchsorted(incidents, levels)
     false_alarms = len(blocks) - np.searchsorted(blocks, levels)
     best = np.argmax(found / np.maximum(found + false_alarms + len(incidents), 1))
-    return Tally(len(incidents), int(found[best]), int(false_alarms[best])), float(levels[best])
+    counts = AlarmTally(len(incidents), int(found[best]), int(false_alarms[best]))
+    return counts, float(levels[best])
 
 
 def first_flags(flagged: Mask, ranges: Indices) -> Indices:

@@ -9,14 +9,14 @@ import sys
 from pathlib import Path
 
 from tests.broker import free_port
-from tests.ops.topics import Topics
+from tests.ops.topics import FreshTopics
 from tests.programs import eventually, require
 from tests.servers import ROOT, get, running
 
 
 def test_from_a_topic_to_a_first_alert(kafka, tmp_path):
     require("kcat")
-    topics, port = Topics(kafka.bootstrap), free_port()
+    topics, port = FreshTopics(kafka.bootstrap), free_port()
     page = (ROOT / "docs/getting-started.md").read_text().replace("localhost:9092", kafka.bootstrap)
     page = page.replace('"requests"', f'"{topics.input}"').replace('"alerts"', f'"{topics.alerts}"')
     page = page.replace("-t requests", f"-t {topics.input}")

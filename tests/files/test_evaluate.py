@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer.cli import main
-from streamer.evaluation.scores import Tally, best_tally, nab_score, runs, tally
+from streamer.evaluation.scores import AlarmTally, best_tally, nab_score, runs, tally
 
 T = 1767225600
 
@@ -61,7 +61,7 @@ def test_nab_runs_from_silence_to_perfection():
 )
 def test_ranges_are_widened_and_false_alarms_counted_by_block(flags, found, false_alarms):
     ranges = runs(mask([20, *range(500, 511)]))
-    assert tally([(mask(flags), ranges)]) == Tally(1, found, false_alarms)
+    assert tally([(mask(flags), ranges)]) == AlarmTally(1, found, false_alarms)
 
 
 @given(st.integers(0, 1000))

@@ -13,7 +13,7 @@ from streamer.config.settings import Settings
 from streamer.formats.encoder import read_alert
 from streamer.metrics import Metrics
 from tests.formats.producers import PRODUCERS, T, iso
-from tests.ops.conftest import Topics
+from tests.ops.conftest import FreshTopics
 from tests.programs import eventually
 
 VALUES = [*np.random.default_rng(0).normal(50, 1, 60).round(2).tolist(), 500.0]
@@ -21,7 +21,7 @@ VALUES = [*np.random.default_rng(0).normal(50, 1, 60).round(2).tolist(), 500.0]
 
 def first_alerts(bootstrap, given, names):
     """One service reads the encodings that share its settings, each under its name as the host."""
-    topics = Topics(bootstrap)
+    topics = FreshTopics(bootstrap)
     topics.create(topics.input, partitions=1)
     topics.create(topics.alerts, partitions=1)
     payloads = [

@@ -7,13 +7,13 @@ import pytest
 
 from streamer import cli
 from tests.ops.issuer import Issuer
-from tests.ops.topics import Topics
+from tests.ops.topics import FreshTopics
 from tests.servers import serving
 
 
 @pytest.fixture
 def topics(kafka):
-    return Topics(kafka.bootstrap)
+    return FreshTopics(kafka.bootstrap)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from streamer.errors import StreamerError
 from streamer.forward.alertmanager import Alertmanager
 from tests.broker import Broker, free_port
 from tests.ops.alerts import opened, resolved
-from tests.ops.topics import Topics
+from tests.ops.topics import FreshTopics
 from tests.programs import eventually, require
 from tests.servers import STREAMER, alertmanager, get, recorder, running
 
@@ -143,7 +143,7 @@ def test_a_restarted_alertmanager_is_told_all_again(rig):
 def test_alerts_keep_firing_through_an_outage_of_kafka(tmp_path, webhook):
     require("java", "mvn")
     with Broker(tmp_path / "kafka") as broker:
-        rig = Rig(Topics(broker.bootstrap), tmp_path, webhook)
+        rig = Rig(FreshTopics(broker.bootstrap), tmp_path, webhook)
         rig.publish(opened("db", time.time()))
         with rig.alertmanager() as alerts, rig.forwarder("--forward-interval=1"):
             broker.stop(kill=True)

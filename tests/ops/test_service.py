@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tests.broker import free_port, java
-from tests.ops.topics import Topics
+from tests.ops.topics import FreshTopics
 from tests.programs import eventually, require
 from tests.servers import ROOT, STREAMER, alertmanager, get, prometheus, running
 
@@ -43,7 +43,8 @@ def events(first, steps, start):
 
 @pytest.fixture(scope="module")
 def service(kafka, tmp_path_factory):
-    folder, topics, port = tmp_path_factory.mktemp("service"), Topics(kafka.bootstrap), free_port()
+    folder = tmp_path_factory.mktemp("service")
+    topics, port = FreshTopics(kafka.bootstrap), free_port()
     topics.create(topics.input)
     topics.create(topics.alerts, partitions=1)
     topics.abort(topics.alerts, b"aborted")

@@ -4,7 +4,7 @@ from streamer.bus.client import connection
 from streamer.config.kafka import KafkaSettings
 
 
-class Topics:
+class FreshTopics:
     """A fresh input topic, alerts topic and group on the shared broker."""
 
     def __init__(self, bootstrap):

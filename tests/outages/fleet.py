@@ -16,14 +16,14 @@ METRICS = (
 OUTAGE = {"latency_ms": 4, "errors": 30, "connections": 2, "cpu_percent": 1.3, "requests": 0.8}
 
 
-class Fault(NamedTuple):
+class HostFault(NamedTuple):
     hosts: list[str]
     start: int  # In minutes from the fleet's start.
     minutes: int
     factors: dict[str, float]  # NaN makes a metric send nothing.
 
 
-class Fleet:
+class HostFleet:
     def __init__(self, services, start, minutes, faults=(), seed=0):
         """`services` gives the number of hosts of each. Every host reports once a minute."""
         self.hosts = [f"{name}-{n:02}" for name, count in services.items() for n in range(count)]

@@ -10,17 +10,17 @@ import msgspec
 from streamer.bus.client import connection
 from streamer.bus.commands.follow import Follower
 from tests.broker import free_port
-from tests.ops.topics import Topics
+from tests.ops.topics import FreshTopics
 from tests.programs import eventually
 from tests.servers import STREAMER, alertmanager, get, recorder, running
 
 
-class Scene(contextlib.ExitStack):
+class OnCallScene(contextlib.ExitStack):
     """Events are sent far faster than they happened, so the forwarders take none for history."""
 
     def __init__(self, bootstrap, folder, config, *, alert_partitions, workers):
         super().__init__()
-        self.topics, self._folder, self._sent = Topics(bootstrap), folder, 0
+        self.topics, self._folder, self._sent = FreshTopics(bootstrap), folder, 0
         self._alert_partitions, self._workers = alert_partitions, workers
         (folder / "streamer.toml").write_text(config)
         self._flags = [*self.topics.flags, f"--config={folder}/streamer.toml"]

@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from streamer.events import Batch
-from tests.outages.fleet import DAY, HOUR, MINUTE, Fault, Fleet
-from tests.outages.scene import Scene, hosts, summaries
+from tests.outages.fleet import DAY, HOUR, MINUTE, HostFault, HostFleet
+from tests.outages.scene import OnCallScene, hosts, summaries
 from tests.programs import eventually
 
 # Two steady metrics are enough here. Only the heartbeats come fast enough to be missed in a test.
@@ -23,10 +23,10 @@ START = 20_000 * DAY + 10 * HOUR
 CART = [f"cart-{number:02}" for number in range(10)]
 SLOW = {"latency_ms": 8, "memory_mb": 2}
 FAULTS = [
-    Fault(CART, 120, 20, SLOW),  # A deploy, which is muted.
-    Fault(CART, 240, 20, SLOW),
-    Fault(["search-00"], 241, 20, {"latency_ms": 8}),
-    Fault(CART, 360, 180, {"latency_ms": 80, "memory_mb": 20}),
+    HostFault(CART, 120, 20, SLOW),  # A deploy, which is muted.
+    HostFault(CART, 240, 20, SLOW),
+    HostFault(["search-00"], 241, 20, {"latency_ms": 8}),
+    HostFault(CART, 360, 180, {"latency_ms": 80, "memory_mb": 20}),
 ]
 
 
@@ -38,9 +38,9 @@ def heartbeats(names, count=1):
 
 
 def test_one_outage_is_one_page(kafka, tmp_path):
-    fleet = Fleet({"cart": 10, "search": 2}, START, 600, FAULTS)
+    fleet = HostFleet({"cart": 10, "search": 2}, START, 600, FAULTS)
     # One partition of alerts is read in one order, so no stall can show an outage half grouped.
-    with Scene(kafka.bootstrap, tmp_path, CONFIG, alert_partitions=1, workers=1) as scene:
+    with OnCallScene(kafka.bootstrap, tmp_path, CONFIG, alert_partitions=1, workers=1) as scene:
 
         def notified():
             return sorted(set().union(*map(summaries, scene.groups().values())))

@@ -17,7 +17,7 @@ from streamer.bus.commands.inboxes import Inboxes
 from streamer.bus.commands.replicas import Replicas
 from streamer.bus.routing.router import PACKET_BYTES
 from streamer.bus.state import entries
-from streamer.bus.state.entries import Lesson, seal
+from streamer.bus.state.entries import LessonEntry, seal
 from streamer.config.detector import MOST_SERIES, DetectorSettings
 from streamer.config.settings import RunSettings
 from streamer.detector import Detector, Outcome, lessons, snapshots
@@ -183,7 +183,7 @@ class Teacher:
 
     def _sealed(self, keys: list[str]) -> Iterator[bytes]:
         snapshot = snapshots.dump(lessons.lesson(self._learner, keys))
-        value = seal(Lesson(snapshot.head, snapshot.chunks, self._replace))
+        value = seal(LessonEntry(snapshot.head, snapshot.chunks, self._replace))
         if len(value) <= PACKET_BYTES:
             yield value
         elif len(keys) > 1:

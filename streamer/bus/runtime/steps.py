@@ -16,7 +16,15 @@ from streamer.bus.client.transaction import Outgoing
 from streamer.bus.runtime.decoding import dead_letters, decode, routed_letters
 from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpoint
-from streamer.bus.state.entries import Command, Lesson, Logged, Manifest, MemoryLimit, Tick, unseal
+from streamer.bus.state.entries import (
+    Command,
+    LessonEntry,
+    Logged,
+    Manifest,
+    MemoryLimit,
+    Tick,
+    unseal,
+)
 from streamer.bus.topics.preparation import Topics
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build, fields
@@ -145,7 +153,7 @@ def take_step(detector: Detector, step: Step, *, quiet: bool = False) -> Iterato
         case Command(_, _, entries.MUTE | entries.UNMUTE):
             yield detector.mute(change_of_mutes(step))
         case Command(_, _, entries.LESSON, value):
-            lesson = unseal(value, Lesson, entries.LESSON)
+            lesson = unseal(value, LessonEntry, entries.LESSON)
             taught = snapshots.load(lesson.head, lesson.chunks)
             yield lessons.adopt(detector, taught, lesson.replace)
 

@@ -91,7 +91,7 @@ Logged = Tick | MemoryLimit | Command
 LOG_PREFIXES: dict[type[Logged], bytes] = {Tick: TICK, MemoryLimit: LIMIT, Command: COMMAND}
 
 
-class Lesson(msgspec.Struct):
+class LessonEntry(msgspec.Struct):
     """The snapshot of a small detector, whose series `streamer learn` has taught from history."""
 
     head: bytes

@@ -24,7 +24,7 @@ class Bucket(Record):
     count: float
 
 
-class Tally(Record):
+class BucketTally(Record):
     """What a series remembers. Only the buckets that are in use are stored."""
 
     usual: float  # The observations in an interval.
@@ -36,7 +36,7 @@ class Tally(Record):
     buckets: Annotated[Rows[Bucket], MAX_BUCKETS]
 
 
-class Estimate(Record):
+class QuantileEstimate(Record):
     """One event's task, and then its result."""
 
     tally: int
@@ -51,8 +51,8 @@ class Estimate(Record):
 
 @entry
 def estimate_quantiles(
-    tallies: Rows[Tally],
-    estimates: Rows[Estimate],
+    tallies: Rows[BucketTally],
+    estimates: Rows[QuantileEstimate],
     bounds: Floats,
     counts: Rows[int],
     interval: Rows[Bucket],
@@ -76,7 +76,7 @@ def estimate_quantiles(
 
 @kernel
 def _take_summary(
-    tally: Tally, out: Estimate, bounds: Floats, counts: Rows[int], starts: bool
+    tally: BucketTally, out: QuantileEstimate, bounds: Floats, counts: Rows[int], starts: bool
 ) -> int:
     """Its producer has taken the quantile over a window of its own, so nothing can be pooled."""
     count, last = float(counts[out.start + out.size]), tally.buckets[0].count
@@ -89,8 +89,8 @@ def _take_summary(
 
 @kernel
 def _take_cumulative(
-    tally: Tally,
-    out: Estimate,
+    tally: BucketTally,
+    out: QuantileEstimate,
     bounds: Floats,
     counts: Rows[int],
     interval: Rows[Bucket],
@@ -121,7 +121,11 @@ def _take_cumulative(
 
 @kernel
 def _take_delta(
-    tally: Tally, out: Estimate, bounds: Floats, counts: Rows[int], interval: Rows[Bucket]
+    tally: BucketTally,
+    out: QuantileEstimate,
+    bounds: Floats,
+    counts: Rows[int],
+    interval: Rows[Bucket],
 ) -> int:
     """Merge the event's buckets with those that are waiting, in the order of their bounds."""
     old = new = size = 0
@@ -158,7 +162,7 @@ def _append(buckets: Rows[Bucket], size: int, upper: float, count: float) -> int
 
 
 @kernel
-def _has_enough(tally: Tally, total: float, level: float) -> bool:
+def _has_enough(tally: BucketTally, total: float, level: float) -> bool:
     """Learn from this interval, and say whether `total` observations are enough for an estimate."""
     needed = max(FEWEST, round(1 / (1 - level)), SHARE * tally.usual)
     tally.usual += (total - tally.waiting - tally.usual) / (MEMORY if tally.usual else 1)
@@ -167,7 +171,7 @@ def _has_enough(tally: Tally, total: float, level: float) -> bool:
 
 
 @kernel
-def _estimate(buckets: Rows[Bucket], size: int, total: float, out: Estimate) -> int:
+def _estimate(buckets: Rows[Bucket], size: int, total: float, out: QuantileEstimate) -> int:
     """Interpolate as Prometheus does. The margins reach to the far ends of the buckets in doubt."""
     rank = out.value * total
     doubt = 1 + DEVIATIONS * math.sqrt(rank * (1 - out.value))

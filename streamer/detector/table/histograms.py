@@ -7,13 +7,18 @@ series have a tally, so the table holds each as bytes, and they are unpacked onl
 import numpy as np
 
 from streamer.detector.series.points import Note
-from streamer.detector.series.quantiles import Bucket, Estimate, Tally, estimate_quantiles
+from streamer.detector.series.quantiles import (
+    Bucket,
+    BucketTally,
+    QuantileEstimate,
+    estimate_quantiles,
+)
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.table import Table
 from streamer.events import BUCKET_BYTES, MAX_BUCKETS, Batch, Floats, Kind, Records
 from streamer.structured import offset
 
-TALLY_BYTES, HEAD_BYTES = Tally.dtype.itemsize, offset(Tally, "buckets")
+TALLY_BYTES, HEAD_BYTES = BucketTally.dtype.itemsize, offset(BucketTally, "buckets")
 PART = 256  # The tallies of this many points are unpacked at a time.
 
 
@@ -29,7 +34,7 @@ def take_histograms(
     counted = table.policies["bucket"][points["group"]] > 0
     places = np.flatnonzero((kinds >= Kind.HISTOGRAM) & ~counted)
     events = points["event"][places]
-    estimates = np.zeros(len(places), Estimate.dtype)
+    estimates = np.zeros(len(places), QuantileEstimate.dtype)
     estimates["kind"], estimates["value"] = kinds[places], points["value"][places]
     packed = [batch.histograms[event] or b"" for event in events.tolist()]
     for start in range(0, len(places), PART):
@@ -48,13 +53,13 @@ def take_histograms(
 
 def compile_quantiles() -> None:
     """Compile now, so that the first histogram need not wait for it."""
-    _run(np.zeros(0, Tally.dtype), np.zeros(0, Estimate.dtype), [])
+    _run(np.zeros(0, BucketTally.dtype), np.zeros(0, QuantileEstimate.dtype), [])
 
 
 def _estimate(table: Table, slots: Records, packed: list[bytes], estimates: Records) -> None:
     slots, estimates["tally"] = np.unique(slots, return_inverse=True)
     stored = [(tally or b"").ljust(TALLY_BYTES, b"\0") for tally in table.tallies[slots].tolist()]
-    tallies = np.frombuffer(data := bytearray().join(stored), Tally.dtype)
+    tallies = np.frombuffer(data := bytearray().join(stored), BucketTally.dtype)
     _run(tallies, estimates, packed)
     starts = TALLY_BYTES * np.arange(len(slots))
     ends = starts + HEAD_BYTES + Bucket.dtype.itemsize * tallies["size"]

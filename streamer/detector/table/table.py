@@ -66,7 +66,7 @@ class Table:
         self.keys = np.zeros(0, object)
         # The labels of each series' first event go on the records that are about no one event.
         self.labels = np.zeros(0, object)
-        self.tallies = np.zeros(0, object)  # The bytes of a histogram's `Tally`, or None.
+        self.tallies = np.zeros(0, object)  # The bytes of a histogram's `BucketTally`, or None.
         self.groups: dict[int, Group] = {}
         self._numbers: dict[Home, int] = {}
         self.has_optional_features = False  # Whether any group is `optional`.

@@ -26,7 +26,7 @@ Source = tuple[Attributes, str, str, Attributes]  # a resource, and a scope's na
 Identity = tuple[str, bytes, Attributes]  # the metric's name, its source's labels, and the point's
 
 
-class Run(NamedTuple):
+class MetricPoints(NamedTuple):
     """The points of one metric in one record."""
 
     origin: int
@@ -83,7 +83,7 @@ class Otlp:
         batch = batch if sieve.kept.all() else batch.select(np.flatnonzero(sieve.kept))
         return self._splitter.split(batch)
 
-    def _runs(self, payload: bytes, origin: int, losses: Losses) -> Iterator[Run]:
+    def _runs(self, payload: bytes, origin: int, losses: Losses) -> Iterator[MetricPoints]:
         try:
             request, (freeze, pack_explicit) = read_request(payload)
         except Fault as fault:
@@ -109,7 +109,7 @@ class Otlp:
                     points = data.data_points[:]
                     named = [(name, source, freeze(point.attributes)) for point in points]
                     pack = pack_explicit if shape == "histogram" else _PACKERS.get(shape)
-                    yield Run(origin, _kind(shape, data), points, named, pack)
+                    yield MetricPoints(origin, _kind(shape, data), points, named, pack)
 
     def _label_source(self, source: Source) -> bytes:
         """The labels, encoded, since a series' identity must be hashable."""
@@ -163,7 +163,7 @@ def _values_with_counts(points: list[Any], kinds: np.ndarray, times: Floats) -> 
     return values
 
 
-def _packed(runs: list[Run], sieve: Sieve) -> list[bytes | None]:
+def _packed(runs: list[MetricPoints], sieve: Sieve) -> list[bytes | None]:
     packed: list[bytes | None] = []
     for run in runs:
         if run.pack:

@@ -26,13 +26,13 @@ Packed = tuple[int, bytes]  # the count of observations, and the entry for `Batc
 _known_bounds = Memo(lambda bounds: pack_bounds([math.inf if b is None else b for b in bounds]))
 
 
-class Bucket(msgspec.Struct, gc=False):
+class VectorBucket(msgspec.Struct, gc=False):
     upper_limit: float | None  # Infinity is "inf", or null in older releases.
     count: int  # It does not include the buckets below.
 
 
 class AggregatedHistogram(msgspec.Struct, gc=False):
-    buckets: list[Bucket]
+    buckets: list[VectorBucket]
     count: int
 
     def pack(self) -> Packed:
@@ -57,13 +57,13 @@ class AggregatedSummary(msgspec.Struct, gc=False):
         return self.count, histograms.summary(self.count, known)
 
 
-class Sample(msgspec.Struct, gc=False):
+class VectorSample(msgspec.Struct, gc=False):
     value: float
     rate: int  # The number of observations that it stands for.
 
 
-class Distribution(msgspec.Struct, gc=False):
-    samples: list[Sample]
+class VectorDistribution(msgspec.Struct, gc=False):
+    samples: list[VectorSample]
 
     def pack(self) -> Packed:
         """Each value gets a bucket that holds no other, after an empty one that ends just below."""
@@ -88,7 +88,7 @@ def _packer(shape: Any) -> Callable[[bytes], Packed]:
 PACKERS = {
     "aggregated_histogram": _packer(AggregatedHistogram),
     "aggregated_summary": _packer(AggregatedSummary),
-    "distribution": _packer(Distribution),
+    "distribution": _packer(VectorDistribution),
 }
 UNSCORED = {"sketch": "histogram", "set": "set"}  # with the reason for the skip
 
