@@ -1,7 +1,7 @@
 """`streamer explain`: what a group knows of a series, and whether a value would fire.
 
-Start with `main` below. `facts.py` gathers the JSON object, which `display.py` shows on a terminal
-or draws in a report.
+Start with `main` below. `facts.py` gathers the JSON object, which `display.py` puts into
+words and `drawing.py` draws.
 """
 
 import argparse
@@ -78,7 +78,10 @@ def main(arguments: argparse.Namespace) -> None:
         if as_text:
             display.show(rows[0])
         if arguments.report:
-            display.draw(detector, known, trials, time + arguments.ahead, arguments.report)
+            from streamer.cli.explain.drawing import Drawing
+
+            words, until = display.in_words(rows[0]), time + arguments.ahead
+            Drawing(detector, known, trials, until, words).write(arguments.report)
     for row in () if as_text else rows:
         print(msgspec.json.encode(row).decode())
 

@@ -1,18 +1,9 @@
-"""An explanation for people: as text on a terminal, or drawn in a report."""
+"""An explanation in words, for a terminal."""
 
 import json
 import math
-from pathlib import Path
-
-import numpy as np
 
 from streamer.cli.explain.facts import BAND, Facts
-from streamer.detector import Detector, Outcome
-from streamer.detector.detector import UNSCORED
-from streamer.detector.inspection.standing import Standing
-from streamer.detector.inspection.trials import Trials
-from streamer.models.transforms import inverse
-from streamer.report.page import Report
 from streamer.report.terminal import OUTPUT, plain, table
 from streamer.wording import counted, listed, number
 
@@ -23,7 +14,6 @@ KINDS = {
     "count": "counted, and scored as its events in each bucket",
 }
 STATES = {"warming": "warming up", "taught": "taught from history, with no live event yet"}
-DRAWN_BYTES, DRAWN = 200_000_000, 288  # Each drawn time of the band takes a copy of the model.
 
 
 def show_list(rows: list[Facts]) -> None:
@@ -35,7 +25,8 @@ def show_list(rows: list[Facts]) -> None:
     table(["series", "latest", "at", "state"], map(cells, rows), numbers=["latest"])
 
 
-def show(facts: Facts) -> None:
+def in_words(facts: Facts) -> dict[str, str]:
+    """A line on each subject, by its name."""
     pace = f", one every {_span(facts['interval'])}" if facts["interval"] else ""
     age = f"{_span(facts['age'])} since {facts['first_seen']}"
     incidents = (
@@ -56,10 +47,15 @@ def show(facts: Facts) -> None:
         "incident": "; ".join(incidents) or "none",
         "mute": "; ".join(mutes) or "none",
     }
+    if trial := facts.get("trial"):
+        lines["trial"] = f"{number(trial['value'], 6)} at {facts['at']}. {trial['why']}"
+    return {name: plain(text) for name, text in lines.items() if text}
+
+
+def show(facts: Facts) -> None:
     OUTPUT.print(plain(facts["key"]), style="bold")
-    for name, text in lines.items():
-        if text:
-            OUTPUT.print(f"  {name:9} {plain(text)}", soft_wrap=True)
+    for name, text in in_words(facts).items():
+        OUTPUT.print(f"  {name:9} {text}", soft_wrap=True)
     OUTPUT.print()
     if math.isnan(facts["expected"]):
         OUTPUT.print(f"There is no band until it has {counted(facts['warmup'], 'point')}.")
@@ -70,29 +66,6 @@ def show(facts: Facts) -> None:
         table(["at", *BAND], rows, numbers=BAND)
         if facts["band_of"] != "value":
             OUTPUT.print(f"The first band is that of the {facts['band_of']} view, which is firing.")
-    if trial := facts.get("trial"):
-        OUTPUT.print(f"\n{number(trial['value'], 6)} at {facts['at']}: {plain(trial['why'])}")
-
-
-def draw(detector: Detector, known: Standing, trials: Trials, until: float, path: Path) -> None:
-    """The points that the series has learned, and then its band. A model keeps no times."""
-    window = detector.points(known.key)
-    assert window
-    values = [inverse(value, known.settings.power) for value in window.points[:, 0].tolist()]
-    if known.value is not None and not (values and math.isclose(values[-1], known.value)):
-        values.append(known.value)  # An outlier is not learned.
-    past = known.time - (known.interval or 1.0) * np.arange(len(values))[::-1]
-    count = max(2, min(DRAWN, DRAWN_BYTES // (window.settings.window * 8 * window.points.shape[1])))
-    coming = np.linspace(trials.due, max(until, trials.due), count)
-    scores = np.repeat(UNSCORED, len(past) + count)
-    band = trials.band(coming)
-    for name in (*BAND, "observed"):
-        scores[name][len(past) :] = band[name]
-    report = Report(detector, f"{known.key}: its learned points, evenly spaced, and its forecast")
-    drawn = np.r_[values, np.full(count, np.nan)]
-    times = np.r_[past, coming]
-    report.add(Outcome(keys=[known.key] * len(times), times=times, values=drawn, scores=scores))
-    report.write(path)
 
 
 def _span(seconds: float) -> str:

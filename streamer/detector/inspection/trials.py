@@ -16,6 +16,8 @@ from streamer.events import Floats, Records
 from streamer.models.transforms import inverse
 from streamer.wording import counted, listed, number
 
+COPIES_BYTES = 1 << 26  # Each time that is asked about takes a copy of the model.
+
 
 class Judgement(NamedTuple):
     """What would become of a value."""
@@ -50,6 +52,8 @@ class Trials:
 
     def band(self, times: Floats) -> Records:
         """For each time, the score of the value that is expected then."""
+        if len(times) > 1 and len(times) * self._pool.row_bytes > COPIES_BYTES:
+            return np.concatenate([self.band(half) for half in np.array_split(times, 2)])
         first = self._score(times, np.full(len(times), self._ordinary))
         # A flagged value may be described by a view that has a band of something else.
         second = self._score(times, self._scorable(first["expected"]))

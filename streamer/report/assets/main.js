@@ -9,7 +9,7 @@ async function unpack() {
 // The time that a series covers. A silence that is still open lies past its last value.
 function measure(series) {
   const times = series.incidents.map(({ start }) => start);
-  for (const { values: { steps } } of series.panels) {
+  for (const { steps } of series.panels.flatMap(({ values, band }) => [values, band])) {
     if (steps.length) times.push(steps[0], steps.reduce((time, step) => time + step));
   }
   [series.start, series.end] = [Math.min(...times), Math.max(...times)];
@@ -20,6 +20,11 @@ function showTotals() {
   const troubled = report.series.filter((series) => series.incidents.length).length;
   const total = (name, count, remark) =>
     html("div", {}, html("dt", {}, name), html("dd", {}, html("b", {}, count), note(remark)));
+  // The page of `streamer explain` is no backtest, so it has facts in place of totals and incidents.
+  if (report.facts) {
+    for (const part of ["#incidents", 'nav [href="#incidents"]']) find(part).style.display = "none";
+    return find("#totals").append(...Object.entries(report.facts).map(([name, text]) => total(name, "", text)));
+  }
   find("#totals").append(
     total("Events", whole(run.events), `${whole(run.scored)} scored`),
     total("Series", whole(report.series.length) + (report.complete ? "" : "+"), `${whole(troubled)} with incidents`),

@@ -10,6 +10,8 @@ from streamer.bus.commands.inboxes import Inboxes
 from streamer.errors import StreamerError
 from tests.bus.commands.group import by_host, calm, command, continued, is_routed, saved
 from tests.bus.site import by_key, fleet
+from tests.programs import require
+from tests.report.browser import chromium
 
 DAY, STEP = 86_400, 600
 MONDAY = 1_699_833_600
@@ -18,6 +20,7 @@ SHOPS = [f'orders{{shop="{number}"}}' for number in range(8)]
 
 
 def test_a_new_group_finds_a_daytime_value_at_night_with_its_first_events(site):
+    require("chromium")
     times = np.arange(MONDAY, NIGHT, STEP).repeat(len(SHOPS))
     daylight = np.maximum(0, -np.cos(2 * np.pi * times / DAY))
     values = 100 + 900 * daylight + np.random.default_rng(0).normal(0, 5, len(times))
@@ -35,7 +38,14 @@ def test_a_new_group_finds_a_daytime_value_at_night_with_its_first_events(site):
 
     report = "--report", site.folder / "shop.html"
     text, _ = command(site, "explain", SHOPS[0], "--value=900", *report, terminal=True)
-    assert "daily" in text and "It would open a page" in text and report[1].stat().st_size
+    assert "daily" in text and "It would open a page" in text
+    with chromium() as browser:
+        (page := browser.new_page()).goto(report[1].as_uri())
+        values, band = (
+            page.locator(f".chart .{name}").bounding_box() for name in ("values", "band")
+        )
+        assert band["x"] > values["x"] + values["width"] - 3 and band["width"] > 20
+        assert "It would open a page" in page.inner_text("#totals")
 
     site.send({"key": k, "timestamp": NIGHT, "value": 100 + 800 * (k in SHOPS[:4])} for k in SHOPS)
     site.run(model="auto")
