@@ -33,6 +33,7 @@ COMMANDS = {
     "forget": "Erase all that is stored of one series.",
     "schema": "Print the JSON Schema of the input or the output.",
 }
+ON_A_GROUP = {"explain", "learn", "mute", "forget"}
 OUTPUT_FAULTS = {
     errno.ENOSPC: "the disk is full. Free some space, or write elsewhere",
     errno.EDQUOT: "the disk quota is used up. Free some space, or write elsewhere",
@@ -72,7 +73,8 @@ def _run() -> None:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if sys.argv[1:2] == [name]:
-            module = importlib.import_module(f"streamer.cli.{name}")
+            package = "streamer.cli.group" if name in ON_A_GROUP else "streamer.cli"
+            module = importlib.import_module(f"{package}.{name}")
             command.add_argument("--config", type=Path, metavar="FILE", help="Settings, in TOML.")
             module.configure(command)
     refuse_secret_flags(sys.argv[1:], parser)

@@ -1,21 +1,20 @@
 """`streamer tail`: follows the alerts topic."""
 
 import argparse
-import re
 import sys
 
+from streamer.cli.arguments import duration
 from streamer.config.kafka import KafkaSettings
 from streamer.config.sources import add_flags, load
 from streamer.config.zone import ZoneSettings
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 MOST_WAITING = 50_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--since",
-        type=duration,
+        type=age,
         default="1h",
         metavar="AGE",
         help="Start with the alerts published in this time: 0s, 90m, 7d or all. Default: 1h.",
@@ -35,12 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, KafkaSettings, "Kafka")
 
 
-def duration(text: str) -> float:
-    if text == "all":
-        return float("inf")
-    if not re.fullmatch(r"\d+(\.\d+)?[smhd]", text):
-        raise argparse.ArgumentTypeError("write a number and a unit (s, m, h, d), or all")
-    return float(text[:-1]) * UNITS[text[-1]]
+def age(text: str) -> float:
+    return float("inf") if text == "all" else duration(text)
 
 
 def main(arguments: argparse.Namespace) -> None:

@@ -153,7 +153,7 @@ class Engine:
         points = np.empty(len(slots) + self._bucket_points, Point.dtype)
         taken, count, noted = take_events(
             table.series, table.policies, table.fleet, slots, batch.times, batch.values, features,
-            _hints(batch, found, fits), notes, points,
+            _hints(batch, found, fits, self._muted_events(batch, slots)), notes, points,
         )  # fmt: skip
         notes, points = notes[:taken], points[:count]
         if noted & MOVES:
@@ -184,8 +184,19 @@ class Engine:
         if not (table.mutes.all and len(points)):
             return NONE_MUTED
         written = np.array([now]) if batch.written is None else batch.written[points["event"]]
-        widths = table.policies["bucket"][points["group"]]
-        return table.mutes.of_points(table.series, table.keys, points, widths, written)
+        times, widths = points["time"], table.policies["bucket"][points["group"]]
+        span = points["since"], np.maximum(times, np.nextafter(times + widths, -math.inf))
+        return table.mutes.covering(table.series, table.keys, points["slot"], span, written)
+
+    def _muted_events(self, batch: Batch, slots: Indices) -> Mask | None:
+        """None if there are none."""
+        table = self.table
+        if not (table.mutes.all and len(slots)):
+            return None
+        times = batch.times[: len(slots)]
+        written = np.array([-math.inf]) if batch.written is None else batch.written[: len(slots)]
+        muted = table.mutes.covering(table.series, table.keys, slots, (times, times), written)
+        return muted if muted.any() else None
 
     def _settle(self, batch: Batch, slots: Indices, notes: Records, points: Records) -> None:
         """Give rows to the series that were admitted or have grown, and send their points there."""
@@ -314,14 +325,16 @@ def _features(group: Group, points: Records, features: Floats) -> Floats | None:
     return features[points["event"], :width] if len(features) else np.zeros((len(points), width))
 
 
-def _hints(batch: Batch, found: Found, fits: Records | None) -> Records:
-    if batch.kinds is None and fits is None and not len(found.strangers):
+def _hints(batch: Batch, found: Found, fits: Records | None, muted: Mask | None) -> Records:
+    if batch.kinds is None and fits is None and muted is None and not len(found.strangers):
         return NO_HINTS
     hints = np.zeros(len(found.slots), Hint.dtype)
     if batch.kinds is not None:
         hints["kind"] = batch.kinds[: len(hints)]
     if fits is not None:
         hints["features"] = fits
+    if muted is not None:
+        hints["muted"] = muted
     if strangers := found.strangers.tolist():
         keys, labels = (
             column and [column[event] for event in strangers]

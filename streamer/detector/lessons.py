@@ -74,7 +74,7 @@ def lesson(detector: Detector, keys: Sequence[str]) -> Detector:
     for _ in copy.engine.interruptions(slots, series["clock"]["last"].max(initial=0)):
         pass
     series["taught"], series["overdue"], series["paged"] = True, False, False
-    series["rate"]["load"] = 0
+    series["rate"]["load"], table.tallies[slots] = 0, None
     for name in ("stalled", "quiet", "reported"):
         series["silence"][name] = False
     table.recount()

@@ -1,7 +1,8 @@
 """Spans of time in which some series raise nothing and learn nothing.
 
 A muted series still takes its events, so its clock, its counter and its buckets stay current. Only
-its points are kept from the model. That is why the end of a mute shows no jump and no gap.
+its points are kept from the model. That is why the end of a mute shows no jump and no gap. Nor does
+what it does meanwhile count as evidence that it is a counter or a gauge, or has other features.
 
 A mute goes by the events' own times, so a backlog is muted just as it would have been live.
 """
@@ -20,6 +21,7 @@ from streamer.events import Floats, Indices, Mask, Records
 
 KEPT = WEEK  # A mute that is over is kept for this long, for events that arrive late.
 JITTER = 60.0  # An event that was due up to this many seconds before a mute may be lost to it.
+UNBORN = 1 << 62  # It stands for the `born` of a key that is not yet admitted.
 
 
 class Mute(msgspec.Struct, frozen=True):
@@ -61,25 +63,27 @@ class Mutes:
         """Those that are not yet to be forgotten."""
         return [mute for mute in self.all if now < max(mute.end, mute.issued) + KEPT]
 
-    def of_points(
-        self, series: Records, keys: Records, points: Records, widths: Floats, written: Records
+    def covering(
+        self,
+        series: Records,
+        keys: Records,
+        slots: Records,
+        span: tuple[Floats, Floats],
+        written: Records,
     ) -> Mask:
-        """The points that cover any muted time. `widths` are the seconds in their buckets.
+        """Which events or points are muted, given the first and the last moment that each covers.
 
-        An event that was `written` during a mute is muted even if its own time is earlier. It may
-        sum up a minute and carry the start of that minute, or its producer's clock may be slow.
+        One that was `written` during a mute is muted even if its own time is earlier. It may sum
+        up a minute and carry the start of that minute, or its producer's clock may be slow.
         """
-        since, times = points["since"], points["time"]
-        last_moments = np.maximum(times, np.nextafter(times + widths, -math.inf))
-        earliest, latest = since.min(), max(last_moments.max(), written.max())
-        muted = np.zeros(len(points), np.bool_)
+        firsts, lasts = span
+        earliest, latest = np.fmin.reduce(firsts), np.fmax(np.fmax.reduce(lasts), written.max())
+        muted = np.zeros(len(slots), np.bool_)
         for mute in self.all:
             if mute.start <= latest and earliest < mute.end:
-                during = (last_moments >= mute.start) | (written >= mute.start) & (
-                    written < mute.end
-                )
-                within = np.flatnonzero(during & (since < mute.end))
-                muted[within] |= self._matches(mute, series, keys, points["slot"][within])
+                during = (lasts >= mute.start) | (written >= mute.start) & (written < mute.end)
+                within = np.flatnonzero(during & (firsts < mute.end))
+                muted[within] |= self._matches(mute, series, keys, slots[within])
         return muted
 
     def in_force(self, series: Records, keys: Records, now: float) -> Indices:
@@ -131,7 +135,10 @@ class _Matcher:
         if not len(slots):
             return np.zeros(0, np.bool_)
         self._results = with_room(self._results, len(keys))
-        if len(new := np.flatnonzero(np.abs(self._results[slots]) != born)):
-            signs = [1 if self._matches(key) else -1 for key in keys[slots[new]]]
-            self._results[slots[new]] = born[new] * signs
+        marks = np.where(born > 0, born, UNBORN)
+        # A key that is not yet admitted may leave its slot to another, so it is matched every time.
+        stale = (np.abs(self._results[slots]) != marks) | (born == 0)
+        new, places = np.unique(slots[stale], return_index=True)
+        signs = [1 if self._matches(key) else -1 for key in keys[new]]
+        self._results[new] = marks[stale][places] * signs
         return self._results[slots] > 0

@@ -62,6 +62,17 @@ def test_what_a_counter_gained_in_a_mute_is_no_rise_after_it(kept):
     assert Detector(model="normal").feed(events).alerts
 
 
+def test_a_counter_that_restarts_again_and_again_in_a_mute_stays_one():
+    samples = (60 * noise(300)).cumsum()
+    samples[100:120] = [500, 0] * 10
+    samples[120:] -= samples[120] - 600
+    detector, unmuted = muted(100, 120), Detector(model="normal")
+    assert detector.feed(series("requests_total", samples)).alerts == []
+    assert len(detector.points("requests_total").points) == 99 + 179
+    unmuted.feed(series("requests_total", samples[:120]))
+    assert len(unmuted.points("requests_total").points) < 20
+
+
 def test_buckets_that_a_mute_touches_are_not_scored():
     times = START + np.sort(np.random.default_rng(0).uniform(0, 60 * 300, 60_000))
     events = batch("hits", times[(times < at(100.5)) | (times >= at(119.5))])

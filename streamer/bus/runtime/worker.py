@@ -104,6 +104,7 @@ class Worker:
         while not stop.is_set():
             settings = latest.settings
             if settings is not self.settings and not changed(self.settings, settings) <= SEAMLESS:
+                log.info("Joining the group anew, for the new settings.")
                 break
             self.metrics.beat()
             for number in self._member.poll():

@@ -34,6 +34,7 @@ class Hint(Record):
     # It is -1 if the event lacks a feature that its series could do without, and 1 if it has all
     # of its series' features and more that the series could use.
     features: Annotated[int, "i1"]
+    muted: bool  # If so, it is no evidence of its series' kind or features.
 
 
 @entry
@@ -74,7 +75,7 @@ def take_events(
             return index, at, noted | Note.OTHER_FEATURES.value
         if not note and not _has_features(policy, features, index):
             note = Note.BAD_FEATURE.value
-            if hint.features < 0:
+            if hint.features < 0 and not hint.muted:
                 series.lacking, series.dirty = series.lacking + 1, True
         if not note and series.guessed and _is_other_kind(series, policy, hint, time, value):
             return index, at, noted | Note.OTHER_KIND.value
@@ -90,8 +91,9 @@ def take_events(
             start, last = at, series.clock.last
             note |= _hear(series, fleet, time)
             at, skipped = _measure(series, policy, hint, time, value, points, at)
-            if series.counter and at > start:
-                points[start].since = last
+            cumulative = series.counter or (_is_cumulative(hint) and not policy.bucket)
+            if cumulative and at > start:
+                points[start].since = min(last, time)
             address(points, start, at, index, slots[index], series)
             note |= skipped
         if series.moved:
@@ -117,12 +119,18 @@ def _is_other_kind(series: Series, policy: Policy, hint: Hint, time: float, valu
     """Whether this event shows that a series of a guessed kind has been read wrongly."""
     if hint.kind:
         return series.counter != (hint.kind == Kind.COUNTER.value)
-    if time <= series.clock.last:
+    if time <= series.clock.last or hint.muted:
         return False
     named = series.kind == Kind.COUNTER.value
     if series.counter:
         return acts_as_gauge(series.cumulative, value, named)
     return (named or not policy.of_levels) and acts_as_counter(series.cumulative, value, named)
+
+
+@kernel
+def _is_cumulative(hint: Hint) -> bool:
+    """Whether the event sums up all observations so far, so that its point is of those since."""
+    return hint.kind == Kind.HISTOGRAM.value or hint.kind == Kind.SUMMARY.value
 
 
 @kernel
@@ -160,7 +168,7 @@ def _has_features(policy: Policy, features: Floats, index: int) -> bool:
 @kernel
 def _needs_other_features(series: Series, hint: Hint) -> bool:
     """Whether the events that chose the series' features have turned out to be the odd ones."""
-    if series.moved or not series.seen:
+    if series.moved or not series.seen or (hint.muted and not series.newcomer):
         return False
     if hint.features < 0:
         return series.newcomer or series.lacking + 1 >= min(series.seen, LACKING)
@@ -227,10 +235,9 @@ def _measure(
     last = clock.last
     advance(clock, policy, time)
     if not series.counter:
-        cumulative = hint.kind == Kind.HISTOGRAM.value or hint.kind == Kind.SUMMARY.value
-        if cumulative and time <= last and not starts:
+        if _is_cumulative(hint) and time <= last and not starts:
             return at, Note.LATE.value
-        if series.guessed and (starts or time > last):
+        if series.guessed and (starts or time > last) and not hint.muted:
             note_sample(counter, value)
             series.guessed = not is_settled(counter)
         return emit(points, at, time, value), 0
@@ -240,6 +247,10 @@ def _measure(
         return at, Note.COUNTER_START.value
     if time <= last:
         return at, Note.LATE.value
+    if hint.muted:
+        rate = max(value - counter.sample, 0.0) / (time - last)
+        counter.sample, counter.run, counter.fallen = value, 1, False
+        return emit(points, at, time, rate), 0
     # If only its rising made it a counter, it may be a growing gauge, whose fall must be scored.
     slip = series.guessed and series.kind != Kind.COUNTER.value and is_slip(counter, value)
     counter.slipped |= slip

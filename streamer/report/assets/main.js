@@ -23,7 +23,8 @@ function showTotals() {
   // The page of `streamer explain` is no backtest, so it has facts in place of totals and incidents.
   if (report.facts) {
     for (const part of ["#incidents", 'nav [href="#incidents"]']) find(part).style.display = "none";
-    return find("#totals").append(...Object.entries(report.facts).map(([name, text]) => total(name, "", text)));
+    const fact = ([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text));
+    return fill(find("#totals"), { class: "facts" }, Object.entries(report.facts).map(fact));
   }
   find("#totals").append(
     total("Events", whole(run.events), `${whole(run.scored)} scored`),

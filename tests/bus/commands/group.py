@@ -31,7 +31,10 @@ def is_routed(site):
 
 def command(site, name, *words, terminal=False):
     """Run it in this process, which saves the imports. Returns its output and its messages."""
-    module, parser = importlib.import_module(f"streamer.cli.{name}"), argparse.ArgumentParser()
+    module, parser = (
+        importlib.import_module(f"streamer.cli.group.{name}"),
+        argparse.ArgumentParser(),
+    )
     parser.add_argument("--config")
     module.configure(parser)
     output, messages = io.StringIO(), io.StringIO()

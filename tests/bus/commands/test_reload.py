@@ -25,7 +25,7 @@ def test_sighup_reaches_every_worker_and_a_wrong_config_is_refused(sites):
         reload("stuck_after = 5\nalpha = 0.5", "A change of stuck_after needs a restart")
         reload('publish = "all"', "The new settings are in force", times=2)
         # This setting needs other clients, so each worker joins the group anew.
-        reload(f'publish = "all"\ndead_letter_topic = "{site.group}.other"', "is released", times=2)
+        reload(f'publish = "all"\ndead_letter_topic = "{site.group}.other"', "group anew", times=2)
         site.send(second)
         site.send_lines(b"s0\tno event\n")
         site.drain()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamer.cli.explain.facts import BAND
+from streamer.cli.group.explain.facts import BAND
 from streamer.detector import Detector, Outcome
 from streamer.detector.detector import UNSCORED
 from streamer.detector.inspection.standing import Standing

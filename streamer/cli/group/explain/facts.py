@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.bus.commands.lookup import Match
 from streamer.cli.arguments import shown_time
-from streamer.cli.mute import described
+from streamer.cli.group.mute import described
 from streamer.detector.inspection.trials import Trials
 from streamer.events import VIEWS
 

@@ -3,7 +3,7 @@
 import json
 import math
 
-from streamer.cli.explain.facts import BAND, Facts
+from streamer.cli.group.explain.facts import BAND, Facts
 from streamer.report.terminal import OUTPUT, plain, table
 from streamer.wording import counted, listed, number
 

@@ -55,7 +55,7 @@ def main(arguments: argparse.Namespace) -> None:
     from streamer.bus.client.connection import explained
     from streamer.bus.commands.lookup import look_up
     from streamer.bus.commands.replicas import Replicas
-    from streamer.cli.explain import display, facts
+    from streamer.cli.group.explain import display, facts
     from streamer.detector.inspection.trials import Trials
 
     with explained(settings), Cluster(settings) as cluster, Replicas(cluster, settings) as replicas:
@@ -78,7 +78,7 @@ def main(arguments: argparse.Namespace) -> None:
         if as_text:
             display.show(rows[0])
         if arguments.report:
-            from streamer.cli.explain.drawing import Drawing
+            from streamer.cli.group.explain.drawing import Drawing
 
             words, until = display.in_words(rows[0]), time + arguments.ahead
             Drawing(detector, known, trials, until, words).write(arguments.report)
