@@ -181,7 +181,7 @@ class Engine:
     def _muted(self, points: Records, batch: Batch, now: float = -math.inf) -> Mask:
         """Points count as written with their events, or else at the time `now`."""
         table = self.table
-        if not (table.mutes.all and len(points)):
+        if not (table.mutes.all and (points["since"] < table.mutes.end).any()):
             return NONE_MUTED
         written = np.array([now]) if batch.written is None else batch.written[points["event"]]
         times, widths = points["time"], table.policies["bucket"][points["group"]]
@@ -191,9 +191,8 @@ class Engine:
     def _muted_events(self, batch: Batch, slots: Indices) -> Mask | None:
         """None if there are none."""
         table = self.table
-        if not (table.mutes.all and len(slots)):
+        if not (table.mutes.all and ((times := batch.times[: len(slots)]) < table.mutes.end).any()):
             return None
-        times = batch.times[: len(slots)]
         written = np.array([-math.inf]) if batch.written is None else batch.written[: len(slots)]
         muted = table.mutes.covering(table.series, table.keys, slots, (times, times), written)
         return muted if muted.any() else None

@@ -57,6 +57,7 @@ class Mutes:
 
     def __init__(self, mutes: Iterable[Mute] = ()) -> None:
         self.all = list(mutes)
+        self.end = max((mute.end for mute in self.all), default=-math.inf)  # Of the last one.
         self._matchers: dict[str, _Matcher] = {}
 
     def current(self, now: float) -> list[Mute]:
