@@ -153,7 +153,7 @@ class Engine:
         points = np.empty(len(slots) + self._bucket_points, Point.dtype)
         taken, count, noted = take_events(
             table.series, table.policies, table.fleet, slots, batch.times, batch.values, features,
-            _hints(batch, found, fits, self._muted_events(batch, slots)), notes, points,
+            _hints(table, batch, found, fits, self._muted_events(batch, slots)), notes, points,
         )  # fmt: skip
         notes, points = notes[:taken], points[:count]
         if noted & MOVES:
@@ -324,7 +324,9 @@ def _features(group: Group, points: Records, features: Floats) -> Floats | None:
     return features[points["event"], :width] if len(features) else np.zeros((len(points), width))
 
 
-def _hints(batch: Batch, found: Found, fits: Records | None, muted: Mask | None) -> Records:
+def _hints(
+    table: Table, batch: Batch, found: Found, fits: Records | None, muted: Mask | None
+) -> Records:
     if batch.kinds is None and fits is None and muted is None and not len(found.strangers):
         return NO_HINTS
     hints = np.zeros(len(found.slots), Hint.dtype)
@@ -334,12 +336,23 @@ def _hints(batch: Batch, found: Found, fits: Records | None, muted: Mask | None)
         hints["features"] = fits
     if muted is not None:
         hints["muted"] = muted
-    if strangers := found.strangers.tolist():
+    if strangers := _admissible(table, found, hints):
         keys, labels = (
             column and [column[event] for event in strangers]
             for column in (batch.keys, batch.labels)
         )
-        hints["size"][found.strangers] = sizes(keys, labels)  # type: ignore[arg-type]
+        hints["size"][strangers] = sizes(keys, labels)  # type: ignore[arg-type]
         if batch.kinds is not None:
             hints["size"][hints["kind"] >= Kind.HISTOGRAM] += TALLY_BYTES
     return hints
+
+
+def _admissible(table: Table, found: Found, hints: Records) -> list[int]:
+    """The events of new keys, without those that are turned away each time that they come."""
+    if not len(found.strangers):
+        return []
+    series, slots = table.series, found.slots[found.strangers]
+    given = hints["kind"][found.strangers]
+    unscored = np.where(given, given, series["kind"][slots]) == Kind.UNSCORED
+    unscored &= table.policies["counter"][series["group"][slots]] < 0
+    return list(found.strangers[~unscored & (series["refusal"][slots] == 0)].tolist())

@@ -2,7 +2,8 @@
 
 Start with `PRESETS` below. Most formats are only a set of field paths for the general `Mapping`.
 Where that is not enough, a subclass in this package adds the rest. OpenTelemetry nests its points
-too deeply for paths, so `otlp.py` is a reader of its own.
+too deeply for paths, so `otlp.py` is a reader of its own. It and `vector.py` leave their histograms
+to `histograms.py`.
 """
 
 from dataclasses import replace

@@ -22,8 +22,10 @@ from streamer.formats.records.times import from_epoch
 CUMULATIVE = (2, "AGGREGATION_TEMPORALITY_CUMULATIVE")
 NO_RECORDED_VALUE = 1
 _NO_SERIES: tuple[str, Labels | None] = ("", None)
-Source = tuple[Attributes, str, str, Attributes]  # a resource, and a scope's name, version and own
-Identity = tuple[str, bytes, Attributes]  # the metric's name, its source's labels, and the point's
+# The attributes of a resource, and then the name, the version and the attributes of a scope.
+Source = tuple[Attributes, str, str, Attributes]
+# The name of a metric, the encoded labels of its source, and the attributes of a point.
+Identity = tuple[str, bytes, Attributes]
 
 
 class MetricPoints(NamedTuple):
