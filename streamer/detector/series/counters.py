@@ -107,6 +107,8 @@ def acts_as_counter(counter: Cumulative, value: float, named: bool) -> bool:
     """
     if counter.climb < 2 * FEW_RISES or counter.age <= 2 * counter.climb_start:
         return False
+    if not named and FEW_RISES * counter.falls > counter.rises:
+        return False  # Very skewed noise often falls to near zero, which looks like a reset.
     if value >= counter.sample:
         return named or not counter.fractional
     return 8 * value < counter.sample and not acts_as_gauge(counter, value, named) and value >= 0
