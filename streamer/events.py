@@ -179,6 +179,8 @@ class Score(Record):
     incident: int  # The `count` of the event that opened the current incident, or 0.
     incident_time: float  # The time of that event.
     incident_p: float  # The p-value of the incident's evidence so far.
+    # The p-value that holds however short the series' history is. It is 0 if `p_value` does.
+    proven_p: float
     old_level: float  # These two are set where the event resolves as REBASELINED.
     new_level: float
     flagged: bool
@@ -194,6 +196,7 @@ class Score(Record):
 SCORE = Score.dtype
 MODELS = ("kde", "poisson", "negative-binomial", "gamma", "normal", "z", "t", "chisq", "iqr", "mad")
 VIEWS = ("value", "valley", "rhythm", "level", "volatility", "change", "drift")
+VALUE, VALLEY, RHYTHM, LEVEL, VOLATILITY, CHANGE, DRIFT = range(len(VIEWS))
 
 
 class Alert(msgspec.Struct, kw_only=True, gc=False):

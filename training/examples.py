@@ -44,11 +44,7 @@ def _run(model, paces, times, values, ages, rows, inputs):
             evidence.measure(memory.history, scratch.forecast, event.value, scratch.evidence)
             if evidence.stands_out(memory.history, scratch.forecast, scratch.evidence):
                 evidence.gather(
-                    memory.history,
-                    memory.forecaster,
-                    scratch.forecast,
-                    event.clock,
-                    scratch.evidence,
+                    memory.history, memory.forecaster, scratch.forecast, scratch.evidence
                 )
                 for column in range(INPUTS):
                     inputs[found, column] = scratch.evidence.inputs[column]

@@ -40,10 +40,13 @@ KINDS = {
     "Student's t": (3, lambda rng, size: rng.standard_t(3, size)),
     "Pareto": (3, lambda rng, size: rng.pareto(2.5, size)),
     "mixed noise": (2, lambda rng, size: _mixed(rng, size, 0.03, 4.5)),
+    "rising, on a rhythm": (2, lambda rng, size: rng.lognormal(0, 1, size)),
     "falling, on a rhythm": (2, lambda rng, size: -rng.lognormal(0, 1, size)),
     "sparse": (2, _sparse),
+    "often zero": (2, lambda rng, size: _sparse(rng, size, 0.28)),
     "random walk": (3, lambda rng, size: rng.standard_t(5, size).cumsum()),
-    "correlated and skewed": (2, lambda rng, size: _skewed(rng, size, 0.45, 0.75)),
+    "lingering shocks": (3, lambda rng, size: correlated(rng.standard_t(4, size), 0.65)),
+    "correlated and skewed": (2, lambda rng, size: _skewed(rng, size, 0.47, 0.82)),
     "changing noise": (2, lambda rng, size: _changing(rng, size, 0.45, 0.97)),
 }
 
@@ -54,8 +57,8 @@ def series(values, interval, swing=0.0):
     return LabelledSeries(times, values + swing * np.sin(2 * np.pi * times / 86_400), NO_RANGES)
 
 
-def counter_examples(rng):
-    """Many shapes near the hardest kinds, in long series and in young ones."""
+def variety(rng):
+    """Many shapes near the hardest kinds, most of them in young series."""
     draws = [
         lambda size: rng.lognormal(0, rng.uniform(0.5, 1.1), size),
         lambda size: rng.standard_t(rng.uniform(2.8, 5), size),
@@ -69,7 +72,7 @@ def counter_examples(rng):
         lambda size: _changing(rng, size, rng.uniform(0.3, 0.6), rng.uniform(0.9, 0.99)),
         lambda size: correlated(rng.standard_t(rng.uniform(3.5, 6), size), rng.uniform(0.3, 0.9)),
     ]
-    sizes = [20_000] * 65 + [8000] * 65 + [2000] * 195 + [600] * 520 + [150] * 1040
+    sizes = [8000] * 65 + [2000] * 195 + [600] * 520 + [150] * 2080
     made = []
     for number, size in enumerate(sizes):
         values = draws[number % len(draws)](size) * rng.choice([1, 1, -1])

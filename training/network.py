@@ -13,15 +13,15 @@ from streamer.models.auto.evidence import INPUT_NAMES
 MEMBERS, STEPS = 4, 200  # The score is the mean of a few small networks.
 UNITS = score.UNITS // MEMBERS
 DECAY = 0.003  # How hard the hidden layer is held to 0,
-PULL = 0.06  # and the direct weights to PLAIN.
-TAUGHT = 0.4  # The share of each label that comes from the plain sum.
+PULL = 0.1  # and the direct weights to PLAIN.
+ALIKE = 0.005  # How hard each labelled set's own offset is held to 0.
+TAUGHT = 0.2  # The share of each label that comes from the plain sum.
 SHARP = 2.0  # How quickly that verdict turns from no to yes.
-MOST_BAGS = 5000  # Of one set. The rest are too ordinary to matter.
+MOST_BAGS = 4000  # Of one set. The rest are too ordinary to matter.
 # The plain sum of the main comparisons, which is a fair detector by itself.
 PLAIN = np.array(
     [
-        0.15
-        * bool(re.fullmatch(r"(fast|medium|slow|value): (size|peak (3|12|24)|same time)", name))
+        0.18 * bool(re.fullmatch(r"(fast|medium|slow|value): (size|peak (3|12|24))", name))
         for name in INPUT_NAMES
     ],
     np.float32,
@@ -47,8 +47,8 @@ class Network(NamedTuple):
         return np.maximum(sums, 0) @ self.output + inputs @ self.direct[:-1] + self.direct[-1]
 
 
-def lesson(members, weight, labelled=True):
-    """The incidents of a labelled set weigh `weight` in all. In any other set each bag does.
+def lesson(members, weight):
+    """From the bags of a set of series, whose incidents weigh `weight` in all.
 
     Those who label differ in what they call an incident, and a score that copies them closely does
     badly on other people's data. So each label is blended with the verdict of the plain sum, which
@@ -62,35 +62,49 @@ def lesson(members, weight, labelled=True):
             for bags in members
         ]
     )
-    plain = np.maximum.reduceat(inputs @ PLAIN, np.cumsum(sizes) - sizes)
-    order, targets = np.argsort(-plain), labels
-    if labelled:
-        weights /= weights @ labels
-        border = plain[order[np.searchsorted(np.cumsum(weights[order]), 1)]]
-        targets = (1 - TAUGHT) * labels + TAUGHT * expit(SHARP * (plain - border))
-    kept = labels > 0
+    plain = _plain(inputs, sizes)
+    order, weights = np.argsort(-plain), weights / (weights @ labels)
+    border = plain[order[np.searchsorted(np.cumsum(weights[order]), 1)]]
+    targets = (1 - TAUGHT) * labels + TAUGHT * expit(SHARP * (plain - border))
+    return _most_striking(Lesson(inputs, sizes, targets, weight * weights), order, labels > 0)
+
+
+def healthy_lesson(members, weight):
+    """From the bags of healthy series, each of which weighs `weight`."""
+    inputs, sizes, labels = map(np.concatenate, zip(*members, strict=True))
+    whole = Lesson(inputs, sizes, labels, np.full(len(sizes), weight))
+    return _most_striking(whole, np.argsort(-_plain(inputs, sizes)), labels > 0)
+
+
+def _plain(inputs, sizes):
+    return np.maximum.reduceat(inputs @ PLAIN, np.cumsum(sizes) - sizes)
+
+
+def _most_striking(whole, order, kept):
     kept[order[:MOST_BAGS]] = True
-    return Lesson(
-        inputs[np.repeat(kept, sizes)], sizes[kept], targets[kept], weight * weights[kept]
-    )
+    return Lesson(whole.inputs[np.repeat(kept, whole.sizes)], *(part[kept] for part in whole[1:]))
 
 
-def fit(lessons, seed, used=True):
+def join(lessons):
+    return Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
+
+
+def fit(lessons, seed, used=True, members=MEMBERS):
     """The last lesson is the healthy one. `used` can mask inputs, to see what they earn."""
-    inputs, sizes, targets, weights = map(np.concatenate, zip(*lessons, strict=True))
+    inputs, sizes, targets, weights = join(lessons)
     centre = inputs[np.repeat(targets > 0.5, sizes)].mean(axis=0)
     inputs = np.column_stack([(inputs - centre) * used, np.ones(len(inputs))]).astype(np.float32)
     whole = Lesson(inputs, sizes, targets.astype(np.float32), weights.astype(np.float32))
     owners = np.repeat(np.arange(len(lessons)), [len(each.sizes) for each in lessons])
     rng, plain = np.random.default_rng(seed), np.append(PLAIN * used, 0).astype(np.float32)
     hidden, output, direct = zip(
-        *(_descend(whole, owners, plain, rng) for _ in range(MEMBERS)), strict=True
+        *(_descend(whole, owners, plain, rng) for _ in range(members)), strict=True
     )
     hidden, direct = np.hstack(hidden), np.mean(direct, axis=0)
     for layer in (hidden.T, direct):  # Fold the centring into the biases.
         layer[..., :-1] *= used
         layer[..., -1] -= layer[..., :-1] @ centre
-    return Network(hidden, np.concatenate(output) / MEMBERS, direct)
+    return Network(hidden, np.concatenate(output) / members, direct)
 
 
 def _descend(whole, owners, plain, rng):
@@ -113,18 +127,19 @@ def _descend(whole, owners, plain, rng):
             highest = np.maximum.reduceat(scores, starts)
             is_highest = scores == np.repeat(highest, whole.sizes)
             rows = np.maximum.reduceat(np.arange(len(scores)) * is_highest, starts)
-            active = (whole.targets > 0.01) | (highest > -5)
+            active = (whole.targets > 0.01) | (highest + offsets[owners] > -4)
             inputs, targets = whole.inputs[rows[active]], whole.targets[active]
+            weights, sets = whole.weights[active], owners[active]
         units = np.maximum(inputs @ hidden, 0)
-        p = expit(units @ output + inputs @ direct + offsets[owners[active]])
+        p = expit(units @ output + inputs @ direct + offsets[sets])
         loss = (1 - targets) / (1 - 0.9 * p) - targets / (0.9 * p + 0.02)
-        outer = 0.9 * p * (1 - p) * loss * whole.weights[active]
-        by_set = np.bincount(owners[active], outer, len(offsets))
+        outer = 0.9 * p * (1 - p) * loss * weights
+        by_set = np.bincount(sets, outer, len(offsets))
         slopes = [
             inputs.T @ (outer[:, None] * output * (units > 0)) + DECAY * decayed[:, None] * hidden,
             units.T @ outer + DECAY * output,
             inputs.T @ outer + PULL * decayed * (direct - plain),
-            np.append(by_set[:-1], 0) + 0.002 * offsets,
+            np.append(by_set[:-1], 0) + ALIKE * offsets,
         ]
         pace = (0.032 - 0.03 * step / STEPS) / (1 - 0.9**step)
         for part, slope, mean, square in zip(parts, slopes, means, squares, strict=True):

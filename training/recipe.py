@@ -6,12 +6,15 @@ import numpy as np
 
 from streamer.models.auto.evidence import INPUT_NAMES
 from training import calibration, corpus, healthy, network, planted
+from training.counterexamples import Counterexamples
 from training.examples import bags
 
 # Each labelled set weighs 1. These were chosen by the results on series that were left out.
-COPY_WEIGHT = 0.5  # Of a set's short copies.
-PLANTED_WEIGHT = 12.0
-HEALTHY_WEIGHT = 0.01  # Of one simulated bag.
+COPY_WEIGHT = 0.25  # Of a set's short copies.
+PLANTED_WEIGHT = 14.0
+VARIETY_WEIGHT = 0.004  # Of one simulated bag.
+HARDEST_WEIGHT = 6.0
+ROUNDS = 4
 
 
 class Recipe:
@@ -27,7 +30,7 @@ class Recipe:
                 [bags(copy, network.PLAIN) for copy in corpus.copies(series, rng)]
                 for series in members
             ]
-        self.healthy = [bags(series, network.PLAIN) for series in healthy.counter_examples(rng)]
+        self.variety = [bags(series, network.PLAIN) for series in healthy.variety(rng)]
         self.planted = [bags(series, network.PLAIN) for series in planted.draw_many(rng)]
         self.simulated = calibration.simulate(rng, events)
 
@@ -44,8 +47,13 @@ class Recipe:
             copies = [copy for number in numbers for copy in self.copies[name][number]]
             lessons += [network.lesson(own, share), network.lesson(copies, share * COPY_WEIGHT)]
         lessons.append(network.lesson(self.planted, share * PLANTED_WEIGHT))
-        lessons.append(network.lesson(self.healthy, share * HEALTHY_WEIGHT, labelled=False))
-        fitted = network.fit(lessons, self.seed, used)
+        variety = network.healthy_lesson(self.variety, share * VARIETY_WEIGHT)
+        hardest, score = Counterexamples(self.simulated), lambda inputs: inputs @ network.PLAIN
+        # The early rounds only find the hardest events, for which a rougher fit will do.
+        for members in (2,) * ROUNDS + (network.MEMBERS,):
+            both = network.join([variety, hardest.lesson(score, share * HARDEST_WEIGHT)])
+            fitted = network.fit([*lessons, both], self.seed, used, members)
+            score = fitted.score
         arrays = fitted._asdict() | {"scores": calibration.table(fitted, self.simulated)}
         entries = {"fitted_to": [corpus.CREDITS[name] for name in chosen], "inputs": INPUT_NAMES}
         entries |= {name: array.astype(float).round(4).tolist() for name, array in arrays.items()}

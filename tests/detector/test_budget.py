@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from streamer import Detector
+from streamer.events import Batch
 from tests.detector.streams import START, batch, fleet, minutes, noise, series, ticks
 
 KEYS = [f"k{index}" for index in range(200)]
@@ -67,3 +69,29 @@ def test_a_healthy_fleet_keeps_to_its_budget():
     alerts = detector.feed(fleet(KEYS, 4 * 1440)).alerts
     pages = {alert.incident for alert in alerts if alert.severity == "page"}
     assert sum(alert.opens for alert in alerts) > 400 and 0 < len(pages) <= 2 * 5 * 4
+
+
+def busy_host(seed, seconds=1200, metrics=100):
+    """Gauges at one event a second, which wander, and now and then burst for under a minute."""
+    rng = np.random.default_rng(seed)
+    values = 30 + lfilter([0.3], [1, -0.98], rng.standard_t(3, (metrics, seconds)))
+    for row in values:
+        for start in rng.integers(100, seconds, 2):
+            row[start : start + rng.integers(5, 45)] += rng.uniform(10, 60)
+    return values
+
+
+def paged(values):
+    metrics, seconds = values.shape
+    keys, times = list(map(str, range(metrics))) * seconds, np.repeat(np.arange(seconds), metrics)
+    alerts = Detector().feed(Batch(keys, 1.7e9 + times, values.T.ravel())).alerts
+    assert sum(alert.opens for alert in alerts) > 20
+    return {alert.key for alert in alerts if alert.severity == "page"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_in_its_first_minutes_a_busy_host_pages_only_for_a_fault_that_lasts(seed):
+    values = busy_host(seed)
+    values[0, -120:] += 300
+    found = paged(values)
+    assert "0" in found and len(found) <= 2

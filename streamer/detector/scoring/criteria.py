@@ -7,8 +7,7 @@ import numpy as np
 
 from streamer.compile.jit import kernel
 from streamer.config.model import FEWEST_TESTS, MOST_TESTS
-from streamer.detector.scoring.incidents import DRIFT, VOLATILITY
-from streamer.events import Score
+from streamer.events import DRIFT, VOLATILITY, Score
 from streamer.models.base import WEEK, view_of
 from streamer.models.transforms import forward, in_domain, inverse
 from streamer.structured import Record

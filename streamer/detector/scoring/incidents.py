@@ -11,7 +11,7 @@ Levels here are *residuals*: values less the part that the model explains by tim
 import math
 
 from streamer.compile.jit import kernel
-from streamer.events import VIEWS, Floats, Resolution, Score
+from streamer.events import DRIFT, LEVEL, VALUE, VOLATILITY, Floats, Resolution, Score
 from streamer.models.base import HOUR, MINUTE, WEEK, view_of
 from streamer.models.numerics.order import small_median
 from streamer.models.transforms import inverse
@@ -23,7 +23,6 @@ RECENT = 32  # The values that a new baseline starts from.
 LASTING = 40  # A shift has lasted once this many more events were strange than were not,
 PATIENCE = 45 * MINUTE  # and the level has held from one look to the next, this much later.
 DRIFT_PATIENCE = 12 * HOUR  # A drift takes this long to show that it goes on.
-VALUE, VOLATILITY, DRIFT = map(VIEWS.index, ("value", "volatility", "drift"))
 
 
 class Baseline(Record):
@@ -35,6 +34,7 @@ class Baseline(Record):
     tolerance: float  # A residual this near the level is back to normal.
     reach: float  # One this near would not have been flagged.
     until: float  # The time at which it is forgotten.
+    of_mean: bool  # The shift is small, so `tolerance` is for a mean of the latest residuals.
     shift: float  # How far from it the series has settled, or 0.
 
 
@@ -46,6 +46,10 @@ class IncidentState(Record):
     incident_time: float
     incident_p: float
     least_p: float
+    proven_p: float  # The least `proven_p` of its events.
+    depth: float  # Its greatest distance from the baseline,
+    deepened_at: int  # the `count` at which that last doubled,
+    deep_since: float  # and the time since which the series has stayed over half as far.
     flags: float
     old_level: float  # In the user's units.
     calm: int
@@ -62,12 +66,16 @@ def excuse(state: IncidentState, recent: Floats, time: float, explained: float, 
     """Clear a suspect event that is merely back at a level which the model has left behind."""
     residual = recent[(state.count - 1) % RECENT]
     for baseline in (state.normal, state.former):
-        distance = abs(_offset(baseline, residual, time))
-        left_behind = abs(_offset(baseline, out.expected - explained, time)) > 2 * distance
-        if time < baseline.until and distance <= baseline.reach and left_behind:
+        offset = _offset(baseline, residual, time)
+        expected = _offset(baseline, out.expected - explained, time)
+        is_back = abs(offset) <= baseline.reach and abs(offset - expected) > 1.5 * abs(offset)
+        if view_of(out) == LEVEL:  # A mean lags, so it is flagged while it is still on its way.
+            is_back |= abs(_offset(baseline, out.observed - explained, time)) < abs(expected)
+        if time < baseline.until and is_back:
             out.p_value, out.view, out.observed, out.score = 1.0, VALUE, math.nan, 0.0
             out.expected = explained - _offset(baseline, 0.0, time)
-            out.lower, out.upper = out.expected - baseline.reach, out.expected + baseline.reach
+            reach = max(baseline.reach, abs(offset))
+            out.lower, out.upper = out.expected - reach, out.expected + reach
             return True
     if not state.normal.until:  # The event may be about to open an incident.
         _note_baseline(state.normal, recent[: state.count], residual, time, explained, out)
@@ -83,7 +91,7 @@ def _offset(baseline: Baseline, residual: float, time: float) -> float:
 def _note_baseline(
     baseline: Baseline, recent: Floats, residual: float, time: float, explained: float, out: Score
 ) -> None:
-    baseline.time = time
+    baseline.time, baseline.of_mean = time, view_of(out) == LEVEL
     baseline.slope = 0.0 if math.isnan(out.slope) or view_of(out) == DRIFT else out.slope
     if view_of(out) == VOLATILITY:  # Its band is not one of values, so its flags alone must tell.
         baseline.level, baseline.tolerance, baseline.reach = residual, math.inf, -1.0
@@ -95,7 +103,7 @@ def _note_baseline(
     noise = max(noise, 0.0) / (len(recent) - 1)
     margin = out.upper - out.expected if out.direction > 0 else out.expected - out.lower
     tolerance = min(margin / 2, 4 * noise)
-    baseline.reach = max(margin, 4 * tolerance)
+    baseline.reach = max(margin, 4 * tolerance, 4 * noise * baseline.of_mean)
     baseline.tolerance = max(tolerance, abs(residual - baseline.level) / 8)
 
 
@@ -104,6 +112,7 @@ def follow(
     state: IncidentState,
     recent: Floats,
     time: float,
+    interval: float,
     explained: float,
     outlier: bool,
     returning: bool,
@@ -124,13 +133,16 @@ def follow(
         return True
 
     distance = abs(_offset(state.normal, residual, time))
+    if state.normal.of_mean:
+        distance = abs(_offset(state.normal, _mean_of_latest(state, recent, 2 * BACK), time))
     away = out.flagged or (state.calm < BACK and distance > state.normal.tolerance)
     state.calm = 0 if out.flagged else max(state.calm - 1, 0) if away else state.calm + 1
     state.strain = state.strain + 1 if away else max(state.strain - 1, 0.0)
+    _follow_depth(state, distance, time)
     if out.flagged:
         _gather_evidence(state, out)
     out.incident, out.incident_time = state.incident, state.incident_time
-    out.incident_p = state.incident_p
+    out.incident_p = _incident_p(state, time, interval, out.threshold)
     shifted = away and _has_settled(state, recent, time)
     if shifted:
         out.old_level = state.old_level
@@ -158,7 +170,8 @@ def _has_returned(state: IncidentState, residual: float, time: float, excused: b
 def _open(state: IncidentState, time: float, level: float, out: Score) -> None:
     out.opens = True
     state.incident, state.incident_time, state.old_level = state.count, time, level
-    state.incident_p = state.least_p = 1.0
+    state.incident_p = state.least_p = state.proven_p = 1.0
+    state.depth = -1.0
     state.flags = state.strain = 0.0
     state.patience, state.look_time, state.look_count = PATIENCE, time, state.count
     state.look_level = math.nan
@@ -172,6 +185,7 @@ def _gather_evidence(state: IncidentState, out: Score) -> None:
     for how far it is beyond the threshold.
     """
     state.normal.until = math.inf
+    state.proven_p = min(state.proven_p, out.proven_p)
     if view_of(out) == DRIFT:
         state.patience = DRIFT_PATIENCE
     lesser = max(out.p_value, state.least_p)
@@ -184,13 +198,42 @@ def _gather_evidence(state: IncidentState, out: Score) -> None:
 
 
 @kernel
+def _follow_depth(state: IncidentState, distance: float, time: float) -> None:
+    if distance > 2 * state.depth:
+        state.deepened_at, state.deep_since = state.count, time
+    elif distance < state.depth / 2:
+        state.deep_since = time
+    state.depth = max(state.depth, distance)
+
+
+@kernel
+def _incident_p(state: IncidentState, time: float, interval: float, threshold: float) -> float:
+    """The evidence of the flags, weighed by how the fault lasts and by the series' history.
+
+    A model soon stops flagging a fault, so one that stays near its worst counts as flagged again.
+    And a few minutes of a machine's life, however finely sampled, show just one of its many states.
+    So there is a floor. It falls tenfold with each hour of history, or faster for such a fault.
+    """
+    lasts = time - state.deep_since > max(MINUTE, CALM * interval)
+    p_value = state.incident_p * (min(state.least_p / threshold / 2, 1.0) if lasts else 1.0)
+    decades = state.deepened_at * interval / HOUR * (8 if lasts else 1)
+    return max(p_value, min(state.proven_p, 1e-5 * math.pow(0.1, decades)))
+
+
+@kernel
+def _mean_of_latest(state: IncidentState, recent: Floats, count: int) -> float:
+    total = 0.0
+    for back in range(1, count + 1):
+        total += recent[(state.count - back) % RECENT]
+    return total / count
+
+
+@kernel
 def _has_settled(state: IncidentState, recent: Floats, time: float) -> bool:
     """Whether the series has been away for long, and has stopped moving."""
     if time - state.look_time < state.patience or state.count - state.look_count < LASTING // 2:
         return False
-    level = noise = 0.0
-    for back in range(1, CALM + 1):
-        level += recent[(state.count - back) % RECENT] / CALM
+    level, noise = _mean_of_latest(state, recent, CALM), 0.0
     for back in range(1, CALM + 1):
         noise += abs(recent[(state.count - back) % RECENT] - level) / CALM
     shift = _offset(state.normal, level, time)

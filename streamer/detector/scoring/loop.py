@@ -93,7 +93,9 @@ def score_events(
 
         outlier = _withhold(track, surprise)
         model.learn(row, event, outlier)
-        if incidents.follow(track, track.recent, time, explained, outlier, returning, power, out):
+        if incidents.follow(
+            track, track.recent, time, interval, explained, outlier, returning, power, out
+        ):
             track.withheld = 0.0
             _rotate(track.recent, track.count % RECENT)
             model.rebaseline(row, track.recent[:])
@@ -117,6 +119,7 @@ def _blank(out: Score) -> None:
     out.p_value = out.threshold = out.score = out.expected = out.lower = out.upper = math.nan
     out.observed = out.density = out.slope = out.limit_time = math.nan
     out.incident_p = out.old_level = out.new_level = math.nan
+    out.proven_p = 0.0
 
 
 @kernel

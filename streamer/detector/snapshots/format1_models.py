@@ -145,7 +145,6 @@ def _set_peaks(memories: Records, views: Records) -> None:
         _merge(tail["peaks"][:, 0], errors / scale * steady)
         tail["threshold"] = tail["peaks"][np.arange(len(tail)), 0, tail["kept"]]
     history["admission"] = history["peaks"][..., -1]
-    history["by_time"] = np.maximum(history["by_time"], history["peaks"][:, None, :, 2])
 
 
 def _old_peaks(views: Records, side: int) -> Floats:

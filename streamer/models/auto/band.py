@@ -3,7 +3,7 @@
 import math
 
 from streamer.compile.jit import kernel
-from streamer.events import Floats, Score
+from streamer.events import DRIFT, LEVEL, VALLEY, VOLATILITY, Floats, Score
 from streamer.models import window
 from streamer.models.auto import drift, evidence, exact, verdict
 from streamer.models.auto.exact import ERROR_CAUTION, MEAN_CAUTION
@@ -14,9 +14,7 @@ from streamer.models.auto.state import (
     Shared,
     error_unit,
     is_constant,
-    next_mean,
 )
-from streamer.models.auto.verdict import DRIFT, LEVEL, VALLEY, VOLATILITY
 from streamer.models.base import Event, differs, view_of
 from streamer.models.kde import model as kde
 from streamer.models.kde.model import Bench
@@ -81,9 +79,9 @@ def _describe_drift(memory: Memory, shared: Shared, event: Event, level: float, 
 
 @kernel
 def _describe_level(memory: Memory, shared: Shared, level: float, out: Score) -> None:
-    forecast, slow = shared.forecast, shared.evidence.errors[SLOW]
+    forecast = shared.forecast
     out.expected, unit = forecast.values[SLOW], forecast.units[SLOW]
-    out.observed = out.expected + unit * next_mean(memory, slow)
+    out.observed = out.expected + unit * shared.evidence.shift
     for way in (1, -1):
         bound = exact.tail_bound(memory.means, way, level * verdict.LEVEL_SHARE / 2, MEAN_CAUTION)
         kde.set_bound(way, out.expected + way * unit * max(bound, LEAST_MEAN), out)

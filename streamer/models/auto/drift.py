@@ -7,7 +7,7 @@ trend or a random walk keeps that ratio small.
 
 import math
 
-from streamer.compile.jit import kernel
+from streamer.compile.jit import kernel, vectorised
 from streamer.models.auto.forecast import FAST, MEDIUM, Forecast, Forecaster
 from streamer.models.auto.profiles import REACH
 from streamer.models.base import DAY, HOUR, WEEK, Event, clip
@@ -58,7 +58,7 @@ def _trail(interval: float) -> float:
     return max(6 * HOUR / interval, 8.0)
 
 
-@kernel
+@vectorised
 def learn(drift: Drift, state: Forecaster, forecast: Forecast, event: Event, error: float) -> None:
     """`error` is the event's at the fast horizon."""
     level, interval = forecast.values[FAST] - forecast.swing, max(event.interval, 1e-9)

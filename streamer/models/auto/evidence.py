@@ -1,12 +1,10 @@
 """Stage 2: how the event's errors compare with the series' own past.
 
 The event is looked at in a few *views*, each of which gives a signed error. An error is compared
-with its usual size, with the largest of the past (its *peaks*), and with those at this time on
-earlier days. Each comparison is the logarithm of a ratio, so the
-results have no unit, and mean the same for any series.
+with its usual size, and with the largest of the past (its *peaks*). Each comparison is the
+logarithm of a ratio, so the results have no unit, and mean the same for any series.
 """
 
-import math
 from typing import Annotated
 
 import numpy as np
@@ -14,17 +12,21 @@ import numpy as np
 from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.auto.forecast import FAST, MEDIUM, SLOW, Forecast, Forecaster, age_of, error_of
-from streamer.models.base import DAY, HOUR, clip
+from streamer.models.base import clip
 from streamer.structured import Record
 
-# The first three views are the forecast's horizons. "value" is the distance from the long-run mean,
-# and "mean" is a mean of the latest slow errors.
-VIEW_NAMES = ("fast", "medium", "slow", "value", "mean")
-VALUE, MEAN = 3, 4
+# The first three views are the forecast's horizons, and "value" is the distance from the long-run
+# mean. "burst" and "shift" are means of the latest slow errors, over a few events and over a dozen.
+# "noise" is the mean size of the latest errors.
+VIEW_NAMES = ("fast", "medium", "slow", "value", "burst", "shift", "noise")
+VALUE, BURST, SHIFT, NOISE = range(3, 7)
 VIEWS = len(VIEW_NAMES)
-COMPARISONS = ("size", "peak 1", "peak 3", "peak 12", "peak 24", "same time")
+COMPARISONS = ("size", "peak 1", "peak 3", "peak 12", "peak 24")
 # What kind of series it is. These tell a heavy tail from a light one with a fault in it.
-CONTEXT = ("age", "repeats", "outliers", "spikes", "skew", "rise", "slow over fast", "factor")
+CONTEXT = (
+    *("age", "repeats", "outliers", "spikes", "skew", "rise", "outward", "factor", "unrest"),
+    *("slow over fast", "value over slow", "share of range"),
+)
 RECORDS = ("any: peak 1", "any: peak 3")  # The largest of these two comparisons in any view.
 INPUT_NAMES = (
     *(f"{view}: {other}" for view in VIEW_NAMES for other in COMPARISONS),
@@ -36,9 +38,8 @@ PER_VIEW, INPUTS = len(COMPARISONS), len(INPUT_NAMES)
 BLOCK = 12  # The events that give one peak.
 PEAKS = 24
 MEMORY = 800  # The blocks that a peak is remembered for.
-HALF_HOURS = 48
 FADING = np.float32(0.97)
-MEAN_SPAN = 12
+BURST_SPAN, SHIFT_SPAN, NOISE_SPAN = 4, 12, 16  # The events that these views are a mean of.
 LEAST_ERROR = 2.0  # A value this near its forecast, in usual errors, is not scored.
 LARGEST = 1e3  # In usual errors. A larger error is no stronger evidence.
 PerSide = Annotated[Floats, "f4", 2 * VIEWS]
@@ -49,22 +50,19 @@ class Precedents(Record):
     mean: float  # Of the values, as is the mean distance from it.
     deviation: float
     last_slow: float
-    mean_slow: float
+    burst: float  # These three are the running means behind the views of the same names.
+    shift: float
+    noise: float
     outliers: float  # The share of errors that are very large.
     spikes: float  # The share of large errors that came out of the blue.
     skew: float  # The share of errors that are below zero, less a half.
-    half_hour: int  # The one under way, and the one before it, counted from the epoch.
-    half_hour_before: int
     # The arrays hold sizes of errors in the series' own units, for each view's rises and drops.
     block: PerSide  # The largest of this block,
     waiting: PerSide  # and of the last, which may be the start of an incident.
     recent: PerSide  # The largest of late, which fades with each event.
-    this_half_hour: PerSide
-    last_half_hour: PerSide
     admission: PerSide  # The least of the peaks.
     peaks: Annotated[Floats, "f4", 2 * VIEWS, PEAKS]  # In descending order.
     born: Annotated[Floats, "u2", 2 * VIEWS, PEAKS]  # The block of each peak.
-    by_time: Annotated[Floats, "f4", HALF_HOURS, 2 * VIEWS]
 
 
 class Evidence(Record):
@@ -73,12 +71,13 @@ class Evidence(Record):
     value: float  # NaN until one has been measured against the present forecast.
     errors: Annotated[Floats, VIEWS]  # In usual errors,
     units: Annotated[Floats, VIEWS]  # each of which is this large at a time of ordinary noise.
-    mean_slow: float
-    sizes: PerSide
+    burst: float  # The running means, with this value taken in.
+    shift: float
+    noise: float
     inputs: Annotated[Floats, "f4", INPUTS]
 
 
-@kernel
+@vectorised
 def measure(history: Precedents, forecast: Forecast, value: float, out: Evidence) -> None:
     """Work out the error in each view."""
     if value == out.value:
@@ -89,13 +88,21 @@ def measure(history: Precedents, forecast: Forecast, value: float, out: Evidence
             error_of(forecast, index, value),
             forecast.units[index] / forecast.factor,
         )
-    units[MEAN] = units[SLOW]
+    # A shift keeps its peaks in usual errors. In the series' own units, the long runs of large
+    # errors from before its rhythm was learned would hide any later shift.
+    units[BURST], units[SHIFT], units[NOISE] = units[SLOW], 1.0, units[MEDIUM]
     units[VALUE] = max(history.deviation, units[SLOW])
     slow = errors[SLOW]
     mean = history.mean if history.events else forecast.values[SLOW]
     errors[VALUE] = clip((value - mean) / units[VALUE], 1e150) if slow else 0.0
-    out.mean_slow = history.mean_slow + (clip(slow, 8.0) - history.mean_slow) / MEAN_SPAN
-    errors[MEAN] = agreed(slow, out.mean_slow)
+    out.burst = history.burst + (clip(slow, LARGEST) - history.burst) / BURST_SPAN
+    # An error is cut short unless the last bears it out, so a lone spike is no shift.
+    reach = max(min(abs(agreed(slow, history.last_slow)), 16.0), 4.0)
+    out.shift = history.shift + (clip(slow, reach) - history.shift) / SHIFT_SPAN
+    size = abs(errors[MEDIUM])
+    out.noise = history.noise + (min(size, 12.0) - history.noise) / NOISE_SPAN
+    errors[BURST], errors[SHIFT] = agreed(slow, out.burst), agreed(slow, out.shift)
+    errors[NOISE] = min(size, out.noise)
 
 
 @kernel
@@ -121,39 +128,34 @@ def stands_out(history: Precedents, forecast: Forecast, evidence: Evidence) -> b
 
 
 @kernel
-def gather(
-    history: Precedents, state: Forecaster, forecast: Forecast, clock: float, out: Evidence
-) -> None:
+def gather(history: Precedents, state: Forecaster, forecast: Forecast, out: Evidence) -> None:
     """Fill in the score's inputs, for the errors that `measure` has found."""
     inputs, blocks = out.inputs, max(history.events // BLOCK - 1, 0)
-    half_hour = math.floor(clock / (HOUR / 2)) % HALF_HOURS
+    # A young series has few peaks, so it goes by the rank that is as far down its own list.
+    ranks = (0, min(2, blocks // 4), min(11, blocks // 2), min(23, blocks * 3 // 4))
+    inputs[INPUTS - 2] = inputs[INPUTS - 1] = 0.0
     for view in range(VIEWS):
-        side, at, unit = _side(out, view), view * PER_VIEW, out.units[view]
-        size, peaks = 1 + min(abs(out.errors[view]), LARGEST), history.peaks[side]
-        # A young series has few peaks, so it goes by the rank that is as far down its own list.
-        third, same_time = peaks[min(2, blocks // 4)], 0.0
-        for near in range(half_hour - 1, half_hour + 2):
-            same_time = max(same_time, history.by_time[near % HALF_HOURS, side])
+        at, unit = view * PER_VIEW, out.units[view]
+        size, peaks = 1 + min(abs(out.errors[view]), LARGEST), history.peaks[_side(out, view)]
         inputs[at] = size
-        inputs[at + 1] = size / (1 + peaks[0] / unit)
-        inputs[at + 2] = size / (1 + third / unit)
-        inputs[at + 3] = size / (1 + peaks[min(11, blocks // 2)] / unit)
-        inputs[at + 4] = size / (1 + peaks[min(23, blocks * 3 // 4)] / unit)
-        has_day = clock - state.start > DAY + HOUR
-        inputs[at + 5] = size / (1 + (same_time if has_day else third) / unit)
+        for place in range(len(ranks)):
+            inputs[at + 1 + place] = size * unit / (unit + peaks[ranks[place]])
+        inputs[INPUTS - 2] = max(inputs[INPUTS - 2], inputs[at + 1])
+        inputs[INPUTS - 1] = max(inputs[INPUTS - 1], inputs[at + 2])
     at, way = VIEWS * PER_VIEW, 1.0 if out.errors[forecast.lead] > 0 else -1.0
     inputs[at] = min(age_of(state), 10_000) / 1000
     inputs[at + 1] = 1 + 2 * state.steps.repeats
     inputs[at + 2] = 1 + 100 * history.outliers
     inputs[at + 3] = 1 + 100 * history.spikes
     inputs[at + 4] = (1 + way * history.skew) ** 4
-    inputs[at + 5] = 1.25 + 0.75 * way
-    inputs[at + 6] = forecast.units[SLOW] / forecast.units[FAST]
+    inputs[at + 5] = 2.0 if way > 0 else 0.5
+    inputs[at + 6] = 2.0 if way * out.errors[VALUE] > 0 else 0.5
     inputs[at + 7] = forecast.factor
-    inputs[at + 8] = inputs[at + 9] = 0.0
-    for view in range(VIEWS):
-        inputs[at + 8] = max(inputs[at + 8], inputs[view * PER_VIEW + 1])
-        inputs[at + 9] = max(inputs[at + 9], inputs[view * PER_VIEW + 2])
+    inputs[at + 8] = 0.2 + history.noise
+    inputs[at + 9] = forecast.units[SLOW] / forecast.units[FAST]
+    inputs[at + 10] = out.units[VALUE] / out.units[SLOW]
+    usual_range = history.peaks[2 * VALUE, ranks[2]] + history.peaks[2 * VALUE + 1, ranks[2]]
+    inputs[at + 11] = inputs[SLOW * PER_VIEW] / (1 + usual_range / out.units[SLOW])
     _take_logarithms(inputs)
 
 
@@ -172,10 +174,8 @@ def _side(evidence: Evidence, view: int) -> int:
     return 2 * view + int(evidence.errors[view] < 0)
 
 
-@kernel
-def remember(
-    history: Precedents, forecast: Forecast, clock: float, value: float, evidence: Evidence
-) -> None:
+@vectorised
+def remember(history: Precedents, forecast: Forecast, value: float, evidence: Evidence) -> None:
     """Add an event to the history, given what `measure` found for it."""
     errors, slow = evidence.errors, evidence.errors[SLOW]
     if not history.events:
@@ -189,37 +189,17 @@ def remember(
     history.outliers += weight * ((largest > 8) - history.outliers)
     history.spikes += weight * ((abs(slow) > 4 and abs(history.last_slow) < 2) - history.spikes)
     history.skew += weight * ((errors[MEDIUM] < 0) - 0.5 - history.skew)
-    history.last_slow, history.mean_slow = slow, evidence.mean_slow
-
-    half_hour = math.floor(clock / (HOUR / 2))
-    if half_hour != history.half_hour:
-        _end_half_hour(history, half_hour)
+    history.last_slow = slow
+    history.burst, history.noise = evidence.burst, evidence.noise
+    for side in range(2 * VIEWS):
+        history.recent[side] *= FADING
     for view in range(VIEWS):
-        size = clip(errors[view], LARGEST) * min(evidence.units[view], 1e30)
-        evidence.sizes[2 * view], evidence.sizes[2 * view + 1] = size, -size
-    _note_largest(history, evidence.sizes)
+        side = _side(evidence, view)
+        size = np.float32(min(abs(errors[view]), LARGEST) * min(evidence.units[view], 1e30))
+        history.block[side] = max(history.block[side], size)
+        history.recent[side] = max(history.recent[side], size)
     if history.events % BLOCK == 0:
         _end_block(history)
-
-
-@vectorised
-def _note_largest(history: Precedents, sizes: Floats) -> None:
-    for side in range(2 * VIEWS):
-        history.block[side] = max(history.block[side], sizes[side])
-    for side in range(2 * VIEWS):
-        history.this_half_hour[side] = max(history.this_half_hour[side], sizes[side])
-    for side in range(2 * VIEWS):
-        history.recent[side] = max(history.recent[side] * FADING, sizes[side])
-
-
-@kernel
-def _end_half_hour(history: Precedents, following: int) -> None:
-    """A half hour is filed once the next is over, so that it is a precedent for later days only."""
-    filed = history.by_time[history.half_hour_before % HALF_HOURS]
-    for side in range(2 * VIEWS):
-        filed[side] = max(0.85 * filed[side], history.last_half_hour[side])
-        history.last_half_hour[side], history.this_half_hour[side] = history.this_half_hour[side], 0
-    history.half_hour_before, history.half_hour = history.half_hour, following
 
 
 @kernel
@@ -260,11 +240,12 @@ def _forget_old_peaks(peaks: Floats, born: Floats, block: int) -> None:
 @kernel
 def move(history: Precedents, level: float, ratio: float) -> None:
     """Carry the history over to a new level, at which the noise is `ratio` times as large."""
-    history.mean, history.mean_slow = level, 0.0
+    history.mean, history.burst = level, 0.0
     history.deviation *= ratio
     for index in range(2 * VIEWS):
         for place in range(PEAKS):
-            history.peaks[index, place] = min(history.peaks[index, place] * ratio, 1e30)
+            if index // 2 != SHIFT:
+                history.peaks[index, place] = min(history.peaks[index, place] * ratio, 1e30)
 
 
 @kernel
@@ -273,8 +254,6 @@ def forget(history: Precedents) -> None:
     history.outliers = history.spikes = history.skew = 0.0
     for index in range(2 * VIEWS):
         history.block[index] = history.waiting[index] = history.recent[index] = 0
-        history.this_half_hour[index] = history.last_half_hour[index] = history.admission[index] = 0
+        history.admission[index] = 0
         for place in range(PEAKS):
             history.peaks[index, place] = 0.0
-        for half_hour in range(HALF_HOURS):
-            history.by_time[half_hour, index] = 0.0

@@ -9,7 +9,7 @@ cut to a few usual errors, so that an incident teaches little.
 import math
 from typing import Annotated
 
-from streamer.compile.jit import kernel
+from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.auto import noise, profiles
 from streamer.models.auto.noise import CUT, Differences, Noise
@@ -233,7 +233,7 @@ def _learn_profiles(state: Forecaster, forecast: Forecast, event: Event) -> None
                 peak = 0.0  # It may be part of a daily pattern, which longer cycles must not learn.
 
 
-@kernel
+@vectorised
 def _learn_levels(state: Forecaster, forecast: Forecast, event: Event) -> None:
     span = min(max(DAY / 2 / max(event.interval, 1e-9), 200.0), 5000.0)
     memory = min(max(2 * WEEK / max(event.interval, 1e-9), 100.0), 200_000.0)
@@ -378,7 +378,7 @@ def start_again(state: Forecaster) -> None:
         state.riders[rhythm].trend = state.riders[rhythm].blocks = 0.0
 
 
-@kernel
+@vectorised
 def _learn_scales(state: Forecaster, forecast: Forecast, event: Event) -> None:
     per_hour = HOUR / max(event.interval, 1e-9)
     memory = min(max(24 * per_hour, 500.0), 10_000.0)

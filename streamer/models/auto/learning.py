@@ -19,7 +19,6 @@ from streamer.models.auto.state import (
     error_unit,
     has_new_interval,
     is_ready,
-    next_mean,
 )
 from streamer.models.base import Event
 from streamer.models.kde import spread
@@ -41,8 +40,8 @@ def learn(
         _start_again(memory)
     if is_ready(memory, event) and event.steps >= 1 / 3:
         evidence.measure(memory.history, predicted, event.value, shared.evidence)
-        memory.mean_error = next_mean(memory, shared.evidence.errors[SLOW])
-        memory.shifted_for = memory.shifted_for + 1 if abs(memory.mean_error) > LEAST_MEAN else 0
+        memory.history.shift = shift = shared.evidence.shift
+        memory.shifted_for = memory.shifted_for + 1 if abs(shift) > LEAST_MEAN else 0
         # A flat line and a stuck value would teach that there is no noise.
         if state.steps.changes > 0 and not noise.is_stuck(state.steps):
             _learn_errors(memory, shared, event)
@@ -60,11 +59,13 @@ def learn(
 @kernel
 def _learn_errors(memory: Memory, shared: Shared, event: Event) -> None:
     predicted, found = shared.forecast, shared.evidence
-    evidence.remember(memory.history, predicted, event.clock, event.value, found)
+    evidence.remember(memory.history, predicted, event.value, found)
     error = found.errors[predicted.lead]
+    if not error and (predicted.above or predicted.below):
+        return  # It was tolerated. So many zeros would make the other errors look heavy-tailed.
     exact.learn(memory.errors, error / error_unit(memory), math.inf, 1)
     memory.restlessness += (min(abs(error), 4.0) - 1 - memory.restlessness) / 30
-    exact.learn(memory.means, memory.mean_error, 5.0, 6)
+    exact.learn(memory.means, found.shift, 5.0, 6)
     if not (predicted.above or predicted.below):
         drift.learn(memory.drift, memory.forecaster, predicted, event, found.errors[FAST])
 
@@ -79,7 +80,8 @@ def _add_point(memory: Memory, ring: Floats, bench: Bench, value: float) -> None
         window.push(points, ring, value)
         points.points = 0.0
     points.stale += 1
-    if 2 * points.stale > points.size:  # The width matters less here than to `kde`.
+    # The width matters less here than to `kde`, so a full window is sorted only once a lap.
+    if points.stale * (1 + (points.size < len(ring))) >= points.size:
         renew_width(points, ring, bench)
         gap = widest_gap(ring[: points.size], bench.scratch)
         points.has_gap = gap > 4 * points.width and gap > memory.history.deviation / 2
@@ -99,7 +101,7 @@ def rebaseline(memory: Memory, ring: Floats, bench: Bench, shared: Shared, recen
         ratio, level = forecast.match_noise(state, recent), small_median(recent)
         evidence.move(memory.history, level, ratio)
     drift.accept(memory.drift)
-    memory.mean_error = 0.0
+    memory.history.shift = 0.0
     window.empty(memory.window)
     for residual in recent:
         _add_point(memory, ring, bench, residual + predicted.swing)

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from streamer.compile.jit import kernel
+from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.base import HOUR, differs
 from streamer.structured import Record
@@ -78,7 +78,7 @@ def factor(noise: Noise, hour: int, level: int) -> float:
     return max((1.0 + noise.factors[hour]) * (1.0 + noise.factors[level]), 0.1)
 
 
-@kernel
+@vectorised
 def learn_noise(noise: Noise, hour: int, level: int, size: float, per_hour: float) -> None:
     """`size` is an error over the size that was expected of it, so its mean should be 1."""
     for index in (hour, level):

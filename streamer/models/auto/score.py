@@ -22,7 +22,7 @@ from streamer.structured import Record
 UNITS = 32
 INTERVALS = (60, 3600)  # In seconds.
 AGES = (10, 50, 210, 930, 6000)  # In events.
-P_VALUES = (2.5e-3, 3e-4, 5e-5, 1e-5, 1e-8)
+P_VALUES = (2.5e-3, 1e-3, 3e-4, 5e-5, 1e-5, 1e-8)
 LOG_INTERVALS, LOG_AGES, LOG_P_VALUES = map(np.log, (INTERVALS, AGES, P_VALUES))
 
 

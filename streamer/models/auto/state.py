@@ -6,12 +6,12 @@ from streamer.compile.jit import kernel
 from streamer.compile.prefetch import prefetch
 from streamer.events import Floats
 from streamer.models.auto.drift import Drift
-from streamer.models.auto.evidence import Evidence, Precedents, agreed
+from streamer.models.auto.evidence import Evidence, Precedents
 from streamer.models.auto.exact import RecentValues, Statistic
 from streamer.models.auto.forecast import START, Forecast, Forecaster
 from streamer.models.auto.profiles import Profiles
 from streamer.models.auto.score import UNITS, Weights
-from streamer.models.base import Event, clip
+from streamer.models.base import Event
 from streamer.models.kde.model import Bench
 from streamer.models.kde.tails import Tail
 from streamer.models.window import is_flat
@@ -25,11 +25,10 @@ class Memory(Record):
     window: RecentValues
     drift: Drift
     restlessness: float  # How much larger than usual the latest errors have been, in usual errors.
-    mean_error: float  # A mean of the latest slow errors, which the level view tests.
-    shifted_for: int  # The events for which it has been large.
+    shifted_for: int  # The events for which the mean of the latest errors has been large.
     resigned: bool  # The series is stuck, and that has been accepted as its new normal.
     errors: Statistic  # The errors at the leading horizon.
-    means: Statistic  # The values that `mean_error` has taken.
+    means: Statistic  # The values that `history.shift` has taken, which the level view tests.
     history: Precedents
     forecaster: Forecaster
 
@@ -89,10 +88,3 @@ def has_new_interval(memory: Memory, event: Event) -> bool:
 def error_unit(memory: Memory) -> float:
     """The exact test makes allowance for a spell in which all errors are larger."""
     return max(0.8 * (1 + memory.restlessness), 1.0)
-
-
-@kernel
-def next_mean(memory: Memory, slow_error: float) -> float:
-    """An error is cut short unless the last bears it out, so a lone spike hardly counts."""
-    reach = max(min(abs(agreed(slow_error, memory.history.last_slow)), 16.0), 4.0)
-    return memory.mean_error + (clip(slow_error, reach) - memory.mean_error) / 12

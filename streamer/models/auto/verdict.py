@@ -3,11 +3,11 @@
 import math
 
 from streamer.compile.jit import kernel
-from streamer.events import VIEWS, Floats, Score
+from streamer.events import CHANGE, DRIFT, LEVEL, RHYTHM, VALUE, VOLATILITY, Floats, Score
 from streamer.models import window
 from streamer.models.auto import drift, evidence, exact, score
 from streamer.models.auto.exact import ERROR_CAUTION, MEAN_CAUTION
-from streamer.models.auto.forecast import SLOW, Forecast, age_of
+from streamer.models.auto.forecast import FAST, SLOW, Forecast, age_of
 from streamer.models.auto.state import (
     LEAST_MEAN,
     Memory,
@@ -15,14 +15,11 @@ from streamer.models.auto.state import (
     error_unit,
     is_constant,
     is_ready,
-    next_mean,
 )
 from streamer.models.base import DAY, Event, differs
 from streamer.models.kde.model import KDE, Bench, judge_valley
 from streamer.models.kde.valleys import locate
 from streamer.models.numerics.count_tails import is_count
-
-VALUE, VALLEY, RHYTHM, LEVEL, VOLATILITY, CHANGE, DRIFT = range(len(VIEWS))
 
 # Weighted Bonferroni. The shares add up to 1, and a share with two sides is split between them.
 SCORE_SHARE = 0.82
@@ -43,7 +40,7 @@ def judge(
 ) -> None:
     """Changes nothing in `memory`."""
     forecast, value = shared.forecast, event.value
-    out.model, out.view = exact.kind(memory.window), VALUE
+    out.model, out.view, out.proven_p = exact.kind(memory.window), VALUE, 1.0
     if is_constant(memory):
         window.judge_flat(memory.window, value, side, out)
         if is_rare_count(memory, value):
@@ -60,8 +57,10 @@ def judge(
     if not is_ready(memory, event) or (memory.resigned and repeats):
         return
     if side * way >= 0:
-        out.p_value = min(fitted_p(memory, shared, event), tail_p(memory, shared, value, error))
-    mean = evidence.agreed(slow, next_mean(memory, slow))
+        # A fitted tail gives small p-values only where the noise has been clean.
+        out.proven_p = tail_p(memory, shared, value, error)
+        out.p_value = min(fitted_p(memory, shared, event), out.proven_p)
+    mean = errors[evidence.SHIFT]
     # A shift is flagged as it begins. After that its incident speaks for it.
     if abs(mean) > LEAST_MEAN and memory.shifted_for < ONSET and knows_tails(memory):
         chance = exact.tail_chance(memory.means, mean, MEAN_CAUTION)
@@ -97,7 +96,7 @@ def fitted_p(memory: Memory, shared: Shared, event: Event) -> float:
     forecast, found = shared.forecast, shared.evidence
     if not evidence.stands_out(memory.history, forecast, found):
         return 1.0
-    evidence.gather(memory.history, memory.forecaster, forecast, event.clock, found)
+    evidence.gather(memory.history, memory.forecaster, forecast, found)
     weighed = score.weigh(shared.scorer, found.inputs, shared.sums)
     chance = score.p_value(shared.scorer, weighed, age_of(memory.forecaster), event.interval)
     return min(chance / SCORE_SHARE, 1.0)
@@ -138,7 +137,9 @@ def counts_explain(memory: Memory, forecast: Forecast, way: int) -> bool:
     """The count model judges a steady series, while it accounts for the largest values seen."""
     if exact.kind(memory.window) == KDE or value_view(memory, forecast) != VALUE:
         return False
-    history = memory.history
+    history, horizons = memory.history, memory.forecaster.horizons
+    if horizons[FAST].scale < 0.8 * horizons[SLOW].scale:
+        return False  # It wanders, and counts are independent of each other.
     peak = history.peaks[2 * evidence.VALUE + (1 - way) // 2, 1]
     count = max(round(history.mean + way * peak), 0)
     return exact.count_chance(memory.window, count, way) * history.events > 0.02

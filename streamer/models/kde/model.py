@@ -7,7 +7,7 @@ import numpy as np
 from streamer.compile.jit import kernel, methods
 from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
-from streamer.events import MODELS, VIEWS, Floats, Score
+from streamer.events import MODELS, VALLEY, VALUE, Floats, Score
 from streamer.models.base import Event, differs, view_of
 from streamer.models.kde.density import SAMPLE, STARTS, fill, joint_density, mode, value_width
 from streamer.models.kde.spread import (
@@ -34,7 +34,7 @@ from streamer.models.window import (
 )
 from streamer.structured import Rows
 
-KDE, VALUE, VALLEY = MODELS.index("kde"), VIEWS.index("value"), VIEWS.index("valley")
+KDE = MODELS.index("kde")
 VALLEY_SHARE = 0.1  # The valleys get this share of the false alarms, and the tails the rest.
 GENERATION = 4  # The tails remember between this many windows of events and twice as many.
 FEW = 3  # A flat series counts as constant until it has jumped one way more often than this.

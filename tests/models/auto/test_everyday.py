@@ -229,6 +229,45 @@ def test_a_short_fault_stays_open_and_then_recovers(step, fault):
     assert_mostly(trial)
 
 
+@pytest.mark.parametrize("minutes", [20, 180])
+def test_a_slight_fault_on_a_rhythm_ends_when_the_series_is_back(minutes):
+    def trial(rng):
+        times = clock(9 * DAY, MINUTE)
+        means = 600 + 1200 * everyday.daylight(times)
+        start = 8 * 1440 + rng.integers(9 * 60, 14 * 60)
+        end = start + minutes
+        means[start:end] *= 0.8
+        records = scored(
+            Shape(times, rng.poisson(means * rng.lognormal(0, 0.03, len(times))))
+        ).records
+        return records["opens"][start:].sum() == 1 and not records["incident"][end + 45 :].any()
+
+    assert_mostly(trial)
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_a_working_day_without_its_load(share):
+    def trial(rng):
+        times = clock(22 * DAY, 5 * MINUTE)
+        working = abs(times % DAY - 13.5 * HOUR) < 4.5 * HOUR
+        missing = working & (times >= START + 21 * DAY)
+        values = (20 + 60 * working * np.where(missing, share, 1)) * rng.uniform(
+            0.9, 1.1, len(times)
+        )
+        return scored(Shape(times, values)).flagged[missing].any()
+
+    assert_mostly(trial)
+
+
+def test_whole_numbers_that_wander_are_not_judged_as_counts():
+    def trial(rng):
+        values = 470_000 + np.round(rng.normal(0, 50, 800).cumsum())
+        values[-40:] += np.arange(40) * 120
+        return scored(Shape(clock(800, 1), values)).records["proven_p"][-40:].min() > 1e-7
+
+    assert_mostly(trial)
+
+
 def test_a_fault_that_comes_back_is_a_new_incident():
     shape = everyday.latency(np.random.default_rng(0), 4)
     for start in (2000, 4000):

@@ -49,26 +49,19 @@ def agreed(error, other):
 
 def evidence(times, values):
     """Stage 2: from the ninth event on, the inputs by name, or None where it does not stand out."""
-    past = np.zeros((0, 5))  # The errors of each view, in the series' own units.
-    mean, deviation, last, average = None, 0.0, 0.0, 0.0
-    outliers = spikes = skew = 0.0
+    past = np.zeros((0, 7))  # The errors of each view, as its peaks are kept.
+    mean = None
+    deviation = last = burst = shift = noise = outliers = spikes = skew = 0.0
     for row, (levels, units, factor) in enumerate(forecasts(times, values)):
         value, mean = values[row + 8], levels[2] if mean is None else mean
         fast, medium, slow = (value - levels) / units
-        breadth, average = (
-            max(deviation, units[2] / factor),
-            average + (cut(slow, 8) - average) / 12,
-        )
-        errors = np.array(
-            [
-                fast,
-                medium,
-                slow,
-                (value - mean) / breadth,
-                agreed(slow, average),
-            ]
-        )
-        sizes = np.array([*units / factor, breadth, units[2] / factor])
+        breadth, unrest = max(deviation, units[2] / factor), noise
+        burst += (cut(slow, 1000) - burst) / 4
+        shift += (cut(slow, np.clip(abs(agreed(slow, last)), 4, 16)) - shift) / 12
+        noise += (min(abs(medium), 12) - noise) / 16
+        means = agreed(slow, burst), agreed(slow, shift), min(abs(medium), noise)
+        errors = np.array([fast, medium, slow, (value - mean) / breadth, *means])
+        sizes = np.array([*units / factor, breadth, units[2] / factor, 1, units[1] / factor])
         age = min(row + 8, 200) if units[2] > 1.2 * units[1] else row + 8
         lead = _lead(levels, units)
         inputs = _compare(errors, sizes, past)
@@ -85,6 +78,10 @@ def evidence(times, values):
                 "rise": 2 if way > 0 else 0.5,
                 "slow over fast": units[2] / units[0],
                 "factor": factor,
+                "outward": 2 if way * errors[3] > 0 else 0.5,
+                "unrest": 0.2 + unrest,
+                "value over slow": breadth / sizes[2],
+                "share of range": inputs["slow: size"] / (1 + _range(past[:, 3]) / sizes[2]),
             }
             yield {name: np.log(np.clip(ratio, 0.01, 1000)) for name, ratio in inputs.items()}
 
@@ -107,13 +104,23 @@ def _lead(levels, units):
     return 0 if units[0] < 0.95 * units[lead] else lead
 
 
+def _peaks(past):
+    """The largest of each block of twelve but the last, in descending order, and their number."""
+    blocks = max(len(past) // 12 - 1, 0)
+    largest = past[: 12 * blocks].reshape(blocks, 12).max(axis=1, initial=0)
+    return np.append(np.sort(largest)[::-1], np.zeros(24)), blocks
+
+
+def _range(past):
+    return sum(peaks[min(11, blocks // 2)] for peaks, blocks in (_peaks(past), _peaks(-past)))
+
+
 def _compare(errors, units, past):
-    blocks, inputs = max(len(past) // 12 - 1, 0), {"stands out": False}
-    views = ("fast", "medium", "slow", "value", "mean")
+    inputs = {"stands out": False}
+    views = ("fast", "medium", "slow", "value", "burst", "shift", "noise")
     for view, error, unit, own in zip(views, errors, units, past.T, strict=True):
         own = np.maximum(own * (-1 if error < 0 else 1) / unit, 0)
-        largest = own[: 12 * blocks].reshape(blocks, 12).max(axis=1, initial=0)
-        peaks = np.append(np.sort(largest)[::-1], np.zeros(24))
+        peaks, blocks = _peaks(own)
         recent = (own * 0.97 ** np.arange(len(own))[::-1]).max(initial=0)
         others = {
             "size": 0,
@@ -121,7 +128,6 @@ def _compare(errors, units, past):
             "peak 3": peaks[min(2, blocks // 4)],
             "peak 12": peaks[min(11, blocks // 2)],
             "peak 24": peaks[min(23, blocks * 3 // 4)],
-            "same time": peaks[min(2, blocks // 4)],  # There is no earlier day yet.
         }
         for name, other in others.items():
             inputs[f"{view}: {name}"] = (1 + min(abs(error), 1000)) / (1 + other)
@@ -135,7 +141,7 @@ def _compare(errors, units, past):
 def p_values(times, values):
     """Stages 3 and 4, with the score's share of the threshold. The first eight are left out."""
     hidden, direct = np.array(FITTED["hidden"]), np.array(FITTED["direct"])
-    levels = np.log([2.5e-3, 3e-4, 5e-5, 1e-5, 1e-8])
+    levels = np.log([2.5e-3, 1e-3, 3e-4, 5e-5, 1e-5, 1e-8])
     for named in evidence(times, values):
         if named is None:
             yield 1.0
@@ -147,6 +153,6 @@ def p_values(times, values):
             np.interp(np.log(1000 * np.exp(named["age"]) + 1), ages, by_age)
             for by_age in np.transpose(FITTED["scores"][0])
         ]
-        part = np.clip(np.searchsorted(knots, score), 1, 4)
+        part = np.clip(np.searchsorted(knots, score), 1, 5)
         line = np.polyfit(knots[part - 1 : part + 1], levels[part - 1 : part + 1], 1)
         yield min(np.exp(np.polyval(line, score)) / 0.82, 1.0)
