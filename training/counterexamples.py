@@ -27,12 +27,10 @@ class Counterexamples:
         self.chosen = [np.zeros(0, int) for _ in simulated]
 
     def lesson(self, score, weight):
-        """Take in the latest fit's `score` function. The events that may be flagged weigh `weight`."""
+        """For the next fit, given the last one's `score` function."""
         scores = [score(band.inputs) for band in self.bands]
         orders = [_highest(own, 4 * MOST) for own in scores]
-        if any(
-            map(len, self.chosen)
-        ):  # The first score is not a fit, so it says nothing of weights.
+        if any(map(len, self.chosen)):  # The first score is only the plain sum, and no fit.
             self._press([own[order] for own, order in zip(scores, orders, strict=True)])
         # Earlier rounds' events stay, or the fit would swing from one weak spot to another.
         self.chosen = [

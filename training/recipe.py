@@ -9,12 +9,12 @@ from training import calibration, corpus, healthy, network, planted
 from training.counterexamples import Counterexamples
 from training.examples import bags
 
-# Each labelled set weighs 1. These were chosen by the results on series that were left out.
+# Each labelled set weighs 1.
 COPY_WEIGHT = 0.25  # Of a set's short copies.
-PLANTED_WEIGHT = 14.0
+PLANTED_WEIGHT = 14.0  # More finds smaller faults in clean noise, and fewer in real series.
 VARIETY_WEIGHT = 0.004  # Of one simulated bag.
-HARDEST_WEIGHT = 6.0
-ROUNDS = 4
+HARDEST_WEIGHT = 6.0  # Of the healthy events that score highest,
+ROUNDS = 4  # which are sought again after each of this many fits.
 
 
 class Recipe:
