@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from streamer.events import BUCKET_BYTES, MAX_BUCKETS, Batch, Kind
-from streamer.formats.records.columns import flatten, lengths
+from streamer.formats.records.columns import flatten
 from streamer.formats.records.rejects import Fault
 from streamer.formats.records.series import Memo
 
@@ -89,10 +89,12 @@ def summary(count: int, quantiles: Iterable[Any]) -> bytes:
     """Each of `quantiles` has a `quantile` and a `value`. One that is missing becomes NaN."""
     median = tail = math.nan
     for each in quantiles:
+        if (value := each.value) is None:
+            continue
         if (level := each.quantile) == MEDIAN:
-            median = each.value
+            median = value
         elif level == TAIL:
-            tail = each.value
+            tail = value
     try:
         return _pack_summary(median, tail, count, count)
     except struct.error:
@@ -108,15 +110,18 @@ class Splitter:
         if batch.histograms is None or batch.kinds is None:
             return batch
         whole = batch.kinds >= Kind.HISTOGRAM
-        known, pairs = self._keys, zip(batch.keys, whole.tolist(), strict=True)
-        keys = flatten([known[key] if splits else (key,) for key, splits in pairs])
+        if whole.all():
+            keys = flatten(map(self._keys.__getitem__, batch.keys))
+        else:
+            known, pairs = self._keys, zip(batch.keys, whole.tolist(), strict=True)
+            keys = flatten([known[key] if splits else (key,) for key, splits in pairs])
         sizes = 1 + 2 * whole
         rates = (sizes.cumsum() - sizes)[whole]
         kinds, values = np.repeat(batch.kinds, sizes), np.repeat(batch.values, sizes)
         values[rates + 1], values[rates + 2] = MEDIAN, TAIL
         kinds[rates] = np.where(kinds[rates] == Kind.DELTA_HISTOGRAM, Kind.GAUGE, Kind.COUNTER)
         histograms = np.repeat(_objects(batch.histograms), sizes)
-        absent = _absent_quantiles(histograms[rates].tolist(), batch.kinds[whole])
+        absent = _absent_quantiles(histograms[rates], batch.kinds[whole])
         histograms[rates] = None
         places = np.repeat(np.arange(len(sizes)), sizes)
         batch = replace(
@@ -140,10 +145,10 @@ def _objects(column: Sequence[object]) -> np.ndarray:
     return np.fromiter(column, object, len(column))
 
 
-def _absent_quantiles(histograms: list[bytes], kinds: np.ndarray) -> np.ndarray:
+def _absent_quantiles(histograms: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """For each histogram, whether it has no median, and whether it has no 99th percentile."""
-    absent = np.repeat(lengths(histograms) == 0, 2).reshape(-1, 2)
+    absent = np.repeat(~histograms.astype(np.bool_), 2).reshape(-1, 2)
     summaries = np.flatnonzero(kinds == Kind.SUMMARY)
-    packed = b"".join([histograms[index] for index in summaries.tolist()])
+    packed = b"".join(histograms[summaries].tolist())
     absent[summaries] = ~np.isfinite(np.frombuffer(packed, "<f8").reshape(-1, 4)[:, :2])
     return absent

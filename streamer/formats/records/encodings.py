@@ -14,6 +14,7 @@ _MSGPACK_STACK = 1024  # the depth at which the msgpack package gives up
 _MSGPACK_OPENERS = bytes([*range(0x80, 0xA0), *range(0xDC, 0xE0)])
 _JSON_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)])
 _JSON_FILLING = bytes(byte for byte in range(256) if byte not in b'[]{}"')
+_BACKSLASH = ord("\\")  # A search for one byte is several times as fast as one for a string.
 _JSON_OBJECT = re.compile(rb'\s*\{\s*(\}|"\w+"\s*:)')
 
 
@@ -52,10 +53,10 @@ def _msgpack_too_deep(payload: bytes) -> bool:
 
 def _json_too_deep(payload: bytes) -> bool:
     """Keep only the brackets that are outside strings, and sum them up."""
-    if b"\\" in payload:
+    if _BACKSLASH in payload:
         payload = payload.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = payload.translate(None, _JSON_FILLING)
-    if marks.count(b"[") + marks.count(b"{") <= MAX_NESTING:
+    if len(marks) <= MAX_NESTING or marks.count(b"[") + marks.count(b"{") <= MAX_NESTING:
         return False
     outside_text = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     depths = _JSON_STEPS[np.frombuffer(outside_text, np.uint8)].cumsum()
