@@ -151,6 +151,16 @@ def test_placeholders_do_not_change_the_unit(load, kind, placeholder):
     assert (found.times, len(found.rejects)) == ([MOMENT, MOMENT + 1], 5)
 
 
+@pytest.mark.parametrize("name", ["time_ms", "Time (ms)", "timestampMillis"])
+def test_a_unit_in_the_name_tells_early_milliseconds_from_seconds(load, name):
+    ticks, times = [0, 101, 203], [0, 0.101, 0.203]
+    rows = "".join(f"{tick},1\n" for tick in ticks)
+    assert load(f"{name},value\n{rows}", timestamp=name).times == times
+    lines = "\n".join(json.dumps({name: tick, "value": 1}) for tick in ticks)
+    assert load(lines, timestamp=name).times == times
+    assert load(f"{name},value\n{MOMENT},1\n", timestamp=name).times == [MOMENT]
+
+
 def test_times_of_today_may_mix_their_units(load):
     assert load(table(MOMENT, 1000 * MOMENT, 1e6 * MOMENT)).times == [MOMENT] * 3
 

@@ -41,7 +41,7 @@ class TimeReader:
 
     def __init__(self, source: Input, heading: str) -> None:
         self._source, self._unit, self._dated = source, source.settings.timestamp_unit, False
-        self._zone = _zone_of(heading, source.settings.timezone)
+        self._heading, self._zone = heading, _zone_of(heading, source.settings.timezone)
         self._order: str | None = source.settings.date_order
         self._format = source.settings.time_format or (None if self._unit == "auto" else "epoch")
 
@@ -57,7 +57,7 @@ class TimeReader:
         if self._format == "epoch":
             epochs = _numbers(cells, lines)
             if self._unit == "auto" and needs_common_unit(from_epoch(epochs), len(epochs)):
-                self._unit = common_unit(partial(from_epoch, epochs))
+                self._unit = common_unit(partial(from_epoch, epochs), self._heading)
             if (others := np.isnan(times := from_epoch(epochs, self._unit))).any():
                 times[others] = self._spelled(cells.filter(others), lines[others])
             return times

@@ -70,7 +70,8 @@ def decode(dumps: Iterable[Dump], source: Input, *, from_topic: bool) -> Iterato
         from_topic |= open_envelopes(payloads, keys, times)
         decoded = decoder.decode(payloads, keys, seconds if timed is False else times)
         if not (has_unit or from_topic) and needs_common_unit(decoded.batch.times, len(payloads)):
-            unit, has_unit = common_unit(partial(_sample_times, payloads, settings)), True
+            read = partial(_sample_times, payloads, settings)
+            unit, has_unit = common_unit(read, settings.timestamp or ""), True
             decoder = Decoder(replace(settings, timestamp_unit=unit))
             decoded = decoder.decode(payloads, keys, times)
         if timed is None and len(decoded.batch):

@@ -1,6 +1,7 @@
 """Reads the times in records as epoch seconds. Whatever is not a time becomes NaN."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
@@ -17,6 +18,11 @@ from streamer.formats.records.columns import conforms, number, numbers
 PLAUSIBLE_FROM = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
 PLAUSIBLE_UNTIL = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_UNIT_NAMES = {
+    "ms": re.compile(r"ms|msecs?|millis|millisec(ond)?s?"),
+    "us": re.compile(r"[uµμ]s|usecs?|micros|microsec(ond)?s?"),
+    "ns": re.compile(r"ns|nsecs?|nanos?|nanosec(ond)?s?"),
+}
 
 
 def plausible(times: Floats) -> Mask:
@@ -45,18 +51,23 @@ def needs_common_unit(times: Floats, count: int) -> bool:
     return bool(np.count_nonzero((times >= 1e9) & (times < 2.5e9)) < 0.9 * count)
 
 
-def common_unit(read: Callable[[str], Floats]) -> str:
+def common_unit(read: Callable[[str], Floats], name: str) -> str:
     """The one unit of a file's epoch times, which `read` gives in any unit, or else `auto`.
 
     Milliseconds from late 1966 to early 1973 are as small as seconds, so a number alone does not
     show its unit. Together they do: it is the largest unit in which nearly all are plausible.
-    The few others are placeholders, such as 9999999999.
+    The few others are placeholders, such as 9999999999. Only the `name` of the times, such as
+    `time_ms`, can tell the first three months of milliseconds from seconds.
     """
     readings = {unit: np.unique((times := read(unit))[plausible(times)]) for unit in _PER_SECOND}
     most = max(map(len, readings.values()))
     if np.array_equal(readings["s"], readings["ns"]):
         return "auto"  # The times are not epoch numbers.
     enough = max(1, min(0.9 * most, most - 2))
+    words = re.findall(r"[a-zµμ/]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    for unit, names in _UNIT_NAMES.items():
+        if any(map(names.fullmatch, words)) and len(readings[unit]) >= enough:
+            return unit
     unit, times = next(pair for pair in readings.items() if len(pair[1]) >= enough)
     if unit != "ns" and len(times) > 2 and not (times % 1000).any():
         finer = list(_PER_SECOND)[list(_PER_SECOND).index(unit) + 1]
