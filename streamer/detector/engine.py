@@ -160,7 +160,8 @@ class Engine:
             self._settle(batch, slots, notes, points)
         margins = NO_MARGINS
         if batch.histograms is not None and batch.kinds is not None:
-            points, margins = take_histograms(table, batch, points, notes)
+            muted = self._muted(points, batch)
+            points, margins = take_histograms(table, batch, points, notes, muted)
             noted |= int(np.bitwise_or.reduce(notes))
         # 2. Score each point with its series' model.
         scores = self._score(points, features, describe, self._muted(points, batch), margins)

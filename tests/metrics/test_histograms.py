@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 from streamer import Detector
+from streamer.detector import Mute
+from streamer.detector.inspection.standing import standing
+from streamer.detector.inspection.trials import Trials
 from streamer.events import MAX_BUCKETS, Batch, Kind
 from streamer.formats.packing import pack, unpack
 from tests.detector.streams import Store, ticks
@@ -232,3 +235,33 @@ def test_nulls_in_a_histogram_are_as_if_left_out():
     metric = record["resourceMetrics"][0]["scopeMetrics"][0]["metrics"][0]
     metric["histogram"]["dataPoints"][0] |= {"bucketCounts": None, "explicitBounds": None}
     assert decode(record, format="otlp").batch.keys == ["latency_rate", "sound"]
+
+
+@pytest.mark.parametrize("name", ["otlp-protobuf-explicit", "otlp-protobuf-explicit-delta"])
+@pytest.mark.parametrize("last", [20, 21, 22])
+def test_no_quantile_after_a_mute_holds_observations_from_it(name, last):
+    reporter, intervals = REPORTERS[name], latencies([30] * 40)
+    intervals[10 : last + 1] = [100 * each for each in intervals[10 : last + 1]]
+    detector = Detector(model="normal")
+    detector.mute(Mute("*", T + 9.5 * STEP, T + (last - 0.5) * STEP))
+    tails = points_of(detector.feed(reporter.batch(reporter.records(intervals))), "p99")
+    assert max(tails) > last and max(tails.values()) <= 250
+
+
+def test_distributions_are_packed_as_if_each_came_alone():
+    reporter = REPORTERS["vector-distribution-delta"]
+    intervals = [np.round(each) for each in latencies([5, 0, 40, 1])] + latencies([600])
+    records = reporter.records(intervals)
+    flawed = records[0].replace(b'"rate":1', b'"rate":-1')
+    together = decode(flawed, *records, format="vector")
+    alone = [entry for record in records for entry in reporter.batch([record]).histograms]
+    assert together.batch.histograms == alone
+    assert [(each.origin, each.reason) for each in together.rejects] == [(0, "bad_histogram")]
+
+
+def test_explain_knows_a_quantile_and_that_its_buckets_may_hold_a_flag_back():
+    reporter, detector = REPORTERS["vector-explicit"], Detector(model="normal")
+    detector.feed(reporter.batch(reporter.records(latencies([500] * 40))))
+    rate, median = (standing(detector, f'latency_{name}{{host="w1"}}') for name in ("rate", "p50"))
+    assert median.quantile and not rate.quantile
+    assert "unless it shares a bucket" in Trials(detector, median, {}).judge(49.9, T + 2400).why

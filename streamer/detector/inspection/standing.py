@@ -9,8 +9,11 @@ from streamer.detector.detector import Detector
 from streamer.detector.mutes import Mute
 from streamer.detector.output import notices
 from streamer.detector.series.patterns import matcher
+from streamer.events import Kind
 from streamer.models.auto.rhythms import rhythms
 from streamer.models.transforms import inverse
+
+BUCKETED = Kind.HISTOGRAM, Kind.DELTA_HISTOGRAM
 
 
 class OpenIncident(NamedTuple):
@@ -31,6 +34,7 @@ class Standing(NamedTuple):
     interval: float  # In seconds, or 0 while it is unknown.
     points: int
     counter: bool
+    quantile: bool  # True if its points are quantiles of a histogram's intervals.
     quantity: str | None  # As in an alert.
     threshold: float
     rule: dict[str, Any] | None  # As it is written in the settings.
@@ -66,6 +70,7 @@ def standing(detector: Detector, key: str) -> Standing:
         interval=settings.bucket or float(track["pace"]["interval"] or clock["interval"]),
         points=int(track["count"]),
         counter=bool(series["counter"]),
+        quantile=series["kind"] in BUCKETED and not settings.bucket,
         quantity="count" if settings.bucket else quantity if series["counter"] else None,
         threshold=float(settings.density_below or pool.thresholds(np.array([row]))[0]),
         rule=rules[group.home.rule] if group.home.rule < len(rules) else None,

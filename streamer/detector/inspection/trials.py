@@ -81,6 +81,9 @@ class Trials:
             severity = self._severity(scores, time)
             place = f"open a {severity}" if score["opens"] else f"be part of the open {severity}"
             cause = "its density is low" if settings.density_below else against
+            if known.quantile:  # Its margins depend on observations, which a trial does not have.
+                usual = number(score["expected"])
+                place += f", unless it shares a bucket with the expected {usual}"
             return Judgement(True, severity, p_value, "flagged", f"It would {place}: {cause}.")
         side = "up" if score["direction"] > 0 else "down"
         if score["direction"] and settings.direction not in ("both", side):

@@ -91,8 +91,8 @@ def take_events(
             start, last = at, series.clock.last
             note |= _hear(series, fleet, time)
             at, skipped = _measure(series, policy, hint, time, value, points, at)
-            cumulative = series.counter or (_is_cumulative(hint) and not policy.bucket)
-            if cumulative and at > start:
+            spans = series.counter or (hint.kind >= Kind.HISTOGRAM.value and not policy.bucket)
+            if spans and at > start:  # The point sums up the time since the last event.
                 points[start].since = min(last, time)
             address(points, start, at, index, slots[index], series)
             note |= skipped

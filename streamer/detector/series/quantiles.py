@@ -47,6 +47,7 @@ class QuantileEstimate(Record):
     below: float  # The margins on each side of the value.
     above: float
     note: int  # Why there is no value, or 0.
+    muted: bool  # If so, none of its observations may wait for a later estimate.
 
 
 @entry
@@ -84,7 +85,8 @@ def _take_summary(
     if starts or count < last:
         return Note.COUNTER_START.value if starts else Note.COUNTER_RESET.value
     out.value = bounds[out.start + (out.value > 0.5)]
-    return 0 if _has_enough(tally, count - last, 0.5) else Note.FEW_OBSERVATIONS.value
+    enough = _has_enough(tally, count - last, 0.5, out.muted)
+    return 0 if enough else Note.FEW_OBSERVATIONS.value
 
 
 @kernel
@@ -107,8 +109,10 @@ def _take_cumulative(
         total, reset = total + bucket.count, reset or bucket.count < 0
     if starts or reset or old < tally.size or total < tally.waiting:
         note = Note.COUNTER_START.value if starts else Note.COUNTER_RESET.value
-    elif _has_enough(tally, total, out.value):
+    elif _has_enough(tally, total, out.value, out.muted):
         note = _estimate(interval, out.size, total, out)
+    elif out.muted:
+        note = Note.FEW_OBSERVATIONS.value
     else:
         return Note.FEW_OBSERVATIONS.value
     tally.size, tally.waiting = 0, 0.0
@@ -141,9 +145,11 @@ def _take_delta(
             new += 1
         size, total = _append(interval, size, upper, count), total + count
     tally.size = 0
-    if _has_enough(tally, total, out.value) or size > MAX_BUCKETS:
+    if _has_enough(tally, total, out.value, out.muted) or size > MAX_BUCKETS:
         tally.waiting = 0.0
         return _estimate(interval, size, total, out)
+    if out.muted:
+        tally.waiting, size = 0.0, 0
     for index in range(size):
         tally.size = _append(tally.buckets, index, interval[index].upper, interval[index].count)
     return Note.FEW_OBSERVATIONS.value
@@ -162,10 +168,11 @@ def _append(buckets: Rows[Bucket], size: int, upper: float, count: float) -> int
 
 
 @kernel
-def _has_enough(tally: BucketTally, total: float, level: float) -> bool:
+def _has_enough(tally: BucketTally, total: float, level: float, muted: bool) -> bool:
     """Learn from this interval, and say whether `total` observations are enough for an estimate."""
     needed = max(FEWEST, round(1 / (1 - level)), SHARE * tally.usual)
-    tally.usual += (total - tally.waiting - tally.usual) / (MEMORY if tally.usual else 1)
+    if not muted:
+        tally.usual += (total - tally.waiting - tally.usual) / (MEMORY if tally.usual else 1)
     tally.waiting = total
     return total >= needed
 

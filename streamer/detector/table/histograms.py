@@ -15,7 +15,7 @@ from streamer.detector.series.quantiles import (
 )
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.table import Table
-from streamer.events import BUCKET_BYTES, MAX_BUCKETS, Batch, Floats, Kind, Records
+from streamer.events import BUCKET_BYTES, MAX_BUCKETS, Batch, Floats, Kind, Mask, Records
 from streamer.structured import offset
 
 TALLY_BYTES, HEAD_BYTES = BucketTally.dtype.itemsize, offset(BucketTally, "buckets")
@@ -23,11 +23,12 @@ PART = 256  # The tallies of this many points are unpacked at a time.
 
 
 def take_histograms(
-    table: Table, batch: Batch, points: Records, notes: Records
+    table: Table, batch: Batch, points: Records, notes: Records, muted: Mask
 ) -> tuple[Records, Floats]:
     """The points that are left to score, and the margins below and above each.
 
-    A histogram with too few observations loses its point, and its event gets a note.
+    A histogram with too few observations loses its point, and its event gets a note. `muted` is
+    empty if no point is.
     """
     assert batch.kinds is not None and batch.histograms is not None
     kinds = batch.kinds[points["event"]]
@@ -36,6 +37,7 @@ def take_histograms(
     events = points["event"][places]
     estimates = np.zeros(len(places), QuantileEstimate.dtype)
     estimates["kind"], estimates["value"] = kinds[places], points["value"][places]
+    estimates["muted"] = muted[places] if len(muted) else False
     packed = [batch.histograms[event] or b"" for event in events.tolist()]
     for start in range(0, len(places), PART):
         part = slice(start, start + PART)

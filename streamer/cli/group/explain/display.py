@@ -13,6 +13,7 @@ KINDS = {
     "increase": "a counter, scored as its increase from one sample to the next",
     "count": "counted, and scored as its events in each bucket",
 }
+QUANTILE = "a histogram's quantile, of the observations since its last point"
 STATES = {"warming": "warming up", "taught": "taught from history, with no live event yet"}
 
 
@@ -20,7 +21,7 @@ def show_list(rows: list[Facts]) -> None:
     def cells(row: Facts) -> list[str]:
         notes = [f"{each['kind']} ({each['severity']})" for each in row["incidents"]]
         state = ", ".join([row["state"], *notes, *["muted"] * row["muted"]])
-        return [row["key"], number(row["value"]), row["timestamp"], state]
+        return [row["key"], _latest(row), row["timestamp"], state]
 
     table(["series", "latest", "at", "state"], map(cells, rows), numbers=["latest"])
 
@@ -36,9 +37,9 @@ def in_words(facts: Facts) -> dict[str, str]:
     features = (f"{name} {number(value)}" for name, value in (facts["features"] or {}).items())
     rule = (f"{name} = {json.dumps(value)}" for name, value in (facts["rule"] or {}).items())
     lines = {
-        "latest": f"{number(facts['value'])} at {facts['timestamp']}",
+        "latest": f"{_latest(facts)} at {facts['timestamp']}",
         "state": f"{STATES.get(facts['state'], facts['state'])}, in partition {facts['partition']}",
-        "kind": KINDS[facts["quantity"]],
+        "kind": QUANTILE if facts["quantile"] else KINDS[facts["quantity"]],
         "age": f"{age}, {counted(facts['points'], 'point')}{pace}",
         "rhythms": listed(facts["rhythms"], 4) or "none found",
         "model": f"{facts['model']}, with a threshold of {facts['threshold']:.2g}",
@@ -66,6 +67,10 @@ def show(facts: Facts) -> None:
         table(["at", *BAND], rows, numbers=BAND)
         if facts["band_of"] != "value":
             OUTPUT.print(f"The first band is that of the {facts['band_of']} view, which is firing.")
+
+
+def _latest(facts: Facts) -> str:
+    return number(facts["value"]) + ("/s" if facts["quantity"] == "rate" else "")
 
 
 def _span(seconds: float) -> str:

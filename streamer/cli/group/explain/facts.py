@@ -53,6 +53,7 @@ def explanation(
         "coming": coming,
         "rhythms": known.rhythms,
         "counter": known.counter,
+        "quantile": known.quantile,
         "first_seen": shown_time(known.first, settings.timezone),
         "age": known.last - known.first,
         "points": known.points,
