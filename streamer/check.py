@@ -105,6 +105,9 @@ def _check_records(
     batch, unread, skipped = Decoder(settings).decode(payloads, keys, times)
     events = f"{counted(len(batch), 'event')} of {counted(len(set(batch.keys)), 'series')}"
     say("ok" if len(batch) else "warn", f"The latest {counted(len(records), 'record')}: {events}.")
+    unkeyed = len(batch) and partitions > 1 and not keyed_by_series(batch, keys)
+    if unkeyed:  # The router would merge the partitions by time.
+        batch = batch.select(batch.times.argsort(kind="stable"))
     outcome = Detector(settings).feed(batch, quiet=True)
     for reason, count in (skipped + outcome.skipped).items():
         say("note", f"{count:,} skipped as {reason}.")
@@ -115,7 +118,7 @@ def _check_records(
         place = f"partition {records[origin].partition}, offset {records[origin].offset}"
         say("warn", f"{count:,} rejected as {reason}, such as {place}: {detail}")
     if len(batch):
-        if settings.route == "auto" and partitions > 1 and not keyed_by_series(batch, keys):
+        if settings.route == "auto" and unkeyed:
             say("note", f"Records are not keyed by series, so go through {settings.routed_topic}.")
         _show_metrics(settings, survey)
         _show_series(settings, batch)

@@ -39,6 +39,16 @@ def test_it_shows_what_becomes_of_each_series_and_changes_nothing(check, topics,
         assert topics.group not in str(admin.list_groups())
 
 
+def test_a_series_in_several_partitions_is_tried_in_the_order_of_time(topics, command):
+    topics.create(topics.input)
+    for partition in (0, 1):
+        numbers = range(1 - partition, 10, 2)
+        events = [{"key": "n_total", "timestamp": 1.7e9 + n, "value": n} for n in numbers]
+        topics.send(topics.input, [(None, json.dumps(events).encode())], partition=partition)
+    ending, printed = command("check", *topics.flags, "--model=normal")
+    assert ending == 0 and "as late" not in printed and "22:13:29Z" in printed
+
+
 def test_it_reads_only_the_latest_records(check):
     ending, printed = check([{"key": f"s{number}", "value": 1} for number in range(2000)])
     assert ending == 0 and "2,000 offsets" in printed
