@@ -64,7 +64,7 @@ class Vitals:
 
 
 class ForwardMetrics(Vitals):
-    """The forwarder is ready once it has caught up, and while an Alertmanager is in step."""
+    """The forwarder is ready while Kafka answers, and an Alertmanager is in step."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -217,12 +217,15 @@ def _remove(gauge: Gauge, *labels: object) -> None:
         gauge.remove(*labels)
 
 
-def health_families(healthy: bool, ready: bool) -> list[Metric]:
+def health_families(healthy: bool, ready: bool, config_refused: bool) -> list[Metric]:
     return [
         GaugeMetricFamily(
             "streamer_healthy", "1 unless the worker is dead, stuck or failing.", healthy
         ),
         GaugeMetricFamily("streamer_ready", "1 if the worker is ready.", ready),
+        GaugeMetricFamily(
+            "streamer_config_refused", "1 if the latest reload was refused.", config_refused
+        ),
     ]
 
 

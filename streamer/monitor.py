@@ -28,6 +28,7 @@ class Monitor:
     """Serves until its `with` block ends. Each sample carries the label `worker`."""
 
     def __init__(self, settings: MonitoringSettings, port_setting: str = "metrics_port") -> None:
+        self.config_refused = False  # True if the latest reload has left the old settings in force.
         self._stuck_after = settings.stuck_after
         self._workers: dict[int, Callable[[], Status]] = {}
         self._metrics = make_wsgi_app(self)
@@ -74,7 +75,9 @@ class Monitor:
     def collect(self) -> Iterator[Metric]:
         merged: dict[str, Metric] = {}
         for worker, status in self._statuses().items():
-            health = health_families(self._healthy(status), self._ready(status))
+            health = health_families(
+                self._healthy(status), self._ready(status), self.config_refused
+            )
             for family in [*health, *status.families]:
                 if family.name not in merged:
                     merged[family.name] = copy.copy(family)

@@ -79,3 +79,10 @@ groups:
         labels: {severity: notice}
         annotations:
           summary: Series do not fit in max_memory. Add workers, or raise it.
+
+      - alert: StreamerConfigRefused
+        expr: max by (job, instance) (streamer_config_refused) == 1
+        for: 5m
+        labels: {severity: notice}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its new config, and runs with the old one. Its log says why."

@@ -142,3 +142,16 @@ tests:
           - exp_labels: {severity: notice, job: streamer}
             exp_annotations:
               summary: Series do not fit in max_memory. Add workers, or raise it.
+
+  - name: a refused config
+    interval: 1m
+    input_series:
+      - {series: 'streamer_config_refused{job="streamer", instance="a", worker="0"}', values: 1x10 0x10}
+    alert_rule_test:
+      - alertname: StreamerConfigRefused
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: notice, job: streamer, instance: a}
+            exp_annotations:
+              summary: a has refused its new config, and runs with the old one. Its log says why.
+      - {alertname: StreamerConfigRefused, eval_time: 15m}

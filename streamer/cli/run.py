@@ -3,8 +3,9 @@
 import argparse
 import os
 import signal
-from queue import SimpleQueue
+from functools import partial
 
+from streamer.cli.signals import Hangups
 from streamer.config.detector import DetectorSettings
 from streamer.config.input import InputSettings, RegistrySettings
 from streamer.config.monitoring import MonitoringSettings
@@ -27,12 +28,11 @@ def main(arguments: argparse.Namespace) -> None:
     settings = load(RunSettings, arguments)
     # Until work begins there is nothing to save, and compiling cannot be interrupted otherwise.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
-    hangups = SimpleQueue[object]()  # Unlike a lock, it is safe in a signal handler.
-    signal.signal(signal.SIGHUP, lambda number, _: hangups.put(number))
+    hangups = Hangups(settings, arguments)
 
     from streamer.bus.client.connection import route_client_log
     from streamer.bus.runtime.context import Latest
-    from streamer.bus.runtime.reload import reload_on_request
+    from streamer.bus.runtime.reload import FIXED, reload
     from streamer.bus.runtime.service import check, serve, stop_signal, warm_up
     from streamer.bus.runtime.supervisor import supervise
     from streamer.metrics import Metrics
@@ -44,7 +44,7 @@ def main(arguments: argparse.Namespace) -> None:
         monitor.watch(metrics := Metrics())  # healthy while it compiles
         warm_up(settings)
         stop, latest = stop_signal(), Latest(settings)
-        reload_on_request(hangups, lambda: load(RunSettings, arguments), latest)
+        hangups.serve(partial(reload, latest), FIXED, monitor)
         if settings.workers > 1:
             supervise(latest, monitor, stop)
         else:

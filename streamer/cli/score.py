@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamer.cli.arguments import add_files
-from streamer.cli.interrupts import Interrupt
+from streamer.cli.signals import Interrupt
 from streamer.config.detector import DetectorSettings
 from streamer.config.files import FileSettings
 from streamer.config.input import InputSettings, RegistrySettings

@@ -63,3 +63,8 @@ def _convert(field: dataclasses.Field[Any], value: Any) -> Any:
             raise StreamerError(f"Wrong setting {name}. {description}") from None
         cause = re.sub(r", got `str`|`", "", str(error))
         raise StreamerError(f"Wrong setting {name} = {value!r}: {cause}. {description}") from None
+
+
+def changed(old: Any, new: Any) -> set[str]:
+    """The names of the settings that differ."""
+    return {name for name in fields(type(old)) if getattr(old, name) != getattr(new, name)}

@@ -4,9 +4,9 @@ import heapq
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from itertools import count
-from threading import Event
 
 from streamer.bus.commands.follow import Follower, Published
 from streamer.config.settings import ForwarderSettings
@@ -20,16 +20,27 @@ PAUSE = 1.0  # The least seconds between syncs, so that a storm of changes is se
 SETTLE = 2.0  # The seconds that an alert waits for those that other workers published before it.
 
 
-def forward(settings: ForwarderSettings, metrics: ForwardMetrics, stop: Event) -> None:
-    """Run until `stop`. Alerts are left firing then, so that a restart does not resolve them."""
-    past = max(settings.forward_max_age, settings.forward_hold) + MEMORY
-    with Follower(settings, past) as follower:
-        source = f"{settings.alerts_topic}@{follower.cluster}"
-        forwarded, waiting = Forwarded(settings, source), Watermark()
-        targets = [Alertmanager(url, settings, source) for url in settings.alertmanager_url]
+class Forwarder:
+    def __init__(self, settings: ForwarderSettings) -> None:
+        """Connect to Kafka. Whatever is wrong with the settings is refused here."""
+        past = max(settings.forward_max_age, settings.forward_hold) + MEMORY
+        with ExitStack() as undo:
+            self._settings, self._follower = settings, undo.enter_context(Follower(settings, past))
+            self._source = source = f"{settings.alerts_topic}@{self._follower.cluster}"
+            self._targets = [Alertmanager(u, settings, source) for u in settings.alertmanager_url]
+            undo.pop_all()
+
+    def run(self, metrics: ForwardMetrics, until: Callable[[], bool]) -> None:
+        """Alerts are left firing at the end, so that a restart does not resolve them."""
+        with self._follower:
+            self._follow(metrics, until)
+
+    def _follow(self, metrics: ForwardMetrics, until: Callable[[], bool]) -> None:
+        settings, follower, targets = self._settings, self._follower, self._targets
+        forwarded, waiting = Forwarded(settings, self._source), Watermark()
         synced = repeated = warned = -math.inf
         start = math.inf  # Until all that was there at the start is in, an incident may have ended.
-        while not stop.is_set():
+        while not until():
             metrics.beat()
             waiting.add(follower.poll(), time.time())
             if follower.caught_up and start == math.inf:
@@ -53,7 +64,7 @@ def forward(settings: ForwarderSettings, metrics: ForwardMetrics, stop: Event) -
                 metrics.survey(alerts, with_summaries=settings.forward_export_summaries)
                 metrics.history.set(forwarded.history(now))
                 metrics.failures.inc(sum(not target.in_step for target in targets))
-                metrics.ready = any(target.in_step for target in targets)
+            metrics.ready = follower.connected and any(target.in_step for target in targets)
 
 
 class Watermark:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from streamer.cli import main
-from streamer.cli.interrupts import Interrupt
+from streamer.cli.signals import Interrupt
 
 STREAMER = [sys.executable, "-m", "streamer"]
 SCORE = ["score", "-", "--model", "normal", "--publish", "all"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import time
 
 import msgspec
@@ -149,9 +150,12 @@ def test_alerts_keep_firing_through_an_outage_of_kafka(tmp_path, webhook):
             broker.stop(kill=True)
             renewals = set()
             eventually(lambda: renewals.add(alerts()[0]["endsAt"]) or len(renewals) == 3)
+            eventually(lambda: rig.status("readyz") == 503)
+            assert rig.status("healthz") == 200
+            assert "is away, or refuses the sign-in" in (tmp_path / "forward.log").read_text()
             broker.start()
             rig.publish(resolved("db", time.time()))
-            eventually(lambda: rig.notified("resolved"))
+            eventually(lambda: rig.notified("resolved") and rig.status("readyz") == 200)
 
 
 def test_a_recreated_topic_is_followed_from_its_start(rig):
@@ -167,19 +171,27 @@ def test_a_recreated_topic_is_followed_from_its_start(rig):
         assert process.poll() is None, log.read_text()
 
 
-def test_notices_a_promotion_and_the_hold_of_a_new_level(rig):
-    now = time.time()
-    with rig.alertmanager() as alerts:
-        with rig.forwarder("--forward-notices"):
-            rig.publish(opened("db", now, severity="notice"))
-            assert eventually(lambda: rig.notified("firing"))["db"]["receiver"] == "notices"
-            rig.publish(opened("db", now, opens=False))
-            eventually(lambda: [each["labels"]["severity"] for each in alerts()] == ["page"])
-            rig.publish(resolved("db", now, reason="rebaselined", old_level=100.0, new_level=65.0))
-            summary = "db: the level is 65, and was 100"
-            eventually(lambda: [each["annotations"]["summary"] for each in alerts()] == [summary])
-        with rig.forwarder("--forward-hold=0.001"):
-            assert keys(alerts) == set()
+def test_notices_a_promotion_the_hold_of_a_new_level_and_a_reload(rig):
+    now, config, log = time.time(), rig.folder / "streamer.toml", rig.folder / "forward.log"
+    config.write_text("")
+    flags = "--forward-notices", f"--config={config}"
+    with rig.alertmanager() as alerts, rig.forwarder(*flags) as process:
+        rig.publish(opened("db", now, severity="notice"))
+        assert eventually(lambda: rig.notified("firing"))["db"]["receiver"] == "notices"
+        rig.publish(opened("db", now, opens=False))
+        eventually(lambda: [each["labels"]["severity"] for each in alerts()] == ["page"])
+        rig.publish(resolved("db", now, reason="rebaselined", old_level=100.0, new_level=65.0))
+        summary = "db: the level is 65, and was 100"
+        eventually(lambda: [each["annotations"]["summary"] for each in alerts()] == [summary])
+
+        config.write_text("forward_hold = -1")
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: "the old one stays. Wrong setting forward_hold" in log.read_text())
+        metrics = get(f"http://127.0.0.1:{rig.metrics_port}/metrics")[1]
+        assert 'streamer_config_refused{worker="0"} 1' in metrics and keys(alerts) == {"db"}
+        config.write_text("forward_hold = 0.001")
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: keys(alerts) == set())
 
 
 @pytest.mark.parametrize("status", [200, 302, 401])

@@ -102,13 +102,13 @@ class Cluster:
             found[name] = TopicInfo(str(topic["topic_id"]), len(leaders), rights, offline)
         return found
 
-    def require(self, topic: str, setting: str) -> TopicInfo:
+    def require(self, topic: str, setting: str, cure: str = "Create it") -> TopicInfo:
         """Describe a topic that must exist. `setting` is the one that names it."""
         try:
             return self.topics([topic])[topic]
         except KeyError:
             raise MissingTopic(
-                f"The topic {topic!r} does not exist. Create it, or correct {setting}."
+                f"The topic {topic!r} does not exist. {cure}, or correct {setting}."
             ) from None
         except kafka_errors.TopicAuthorizationFailedError:
             raise StreamerError(

@@ -3,6 +3,7 @@
 A new release of kafka-python may change any of them. A test in tests/bus/client says which.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -68,6 +69,16 @@ def known_topic(consumer: Any, topic: str) -> tuple[Any, int]:
     """
     cluster = consumer._cluster
     return cluster.topic_id(topic), len(cluster.partitions_for_topic(topic) or ())
+
+
+def metadata_age(consumer: Any) -> float:
+    """The seconds since a broker last sent metadata. No public call tells that it is cut off."""
+    return time.monotonic() - float(consumer._cluster._last_successful_refresh_ms) / 1000
+
+
+def set_password(consumer: Any, password: str | None) -> None:
+    """Use this for further connections. The client takes a password only when it is made."""
+    consumer._manager.config["sasl_plain_password"] = password
 
 
 def join_group(consumer: Any, seconds: float) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from kafka import TopicPartition
@@ -9,12 +10,14 @@ from kafka import TopicPartition
 from streamer.bus.client import connection, internals
 from streamer.bus.client.cluster import Cluster
 from streamer.config.kafka import KafkaSettings
+from streamer.config.secrets import secret
 from streamer.errors import StreamerError
 from streamer.events import Alert
 from streamer.formats.encoder import read_alert
 
 log = logging.getLogger(__name__)
 METADATA_SECONDS = 2  # how soon a new partition, or a replaced topic, is noticed
+PATIENCE_SECONDS = 3 * METADATA_SECONDS  # without an answer, after which Kafka counts as lost
 
 
 class Published(NamedTuple):
@@ -26,9 +29,11 @@ class Follower:
     """Follows the alerts topic, starting with what was published in the `last` seconds."""
 
     def __init__(self, settings: KafkaSettings, last: float) -> None:
-        self._topic = settings.alerts_topic
+        self._settings, self._topic = settings, settings.alerts_topic
+        self.connected = True  # False while Kafka is away, or refuses the sign-in.
         with Cluster(settings) as cluster:
-            self._id, count, *_ = cluster.require(self._topic, "alerts_topic")
+            cure = "`streamer run` creates it. Start that first"
+            self._id, count, *_ = cluster.require(self._topic, "alerts_topic", cure)
             self.cluster: str = cluster.ask(lambda: cluster.admin.describe_cluster())["cluster_id"]
         self._deleted = False
         self._consumer = connection.consumer(settings, metadata_max_age_ms=METADATA_SECONDS * 1000)
@@ -65,7 +70,25 @@ class Follower:
             if (self._consumer.position(partition, timeout_ms=0) or 0) < end
         }
         self._follow_changes()
+        self._watch_connection()
         return alerts
+
+    def _watch_connection(self) -> None:
+        """The client keeps trying by itself, but it reports nothing and keeps its old password."""
+        connected = internals.metadata_age(self._consumer) < PATIENCE_SECONDS
+        if connected != self.connected:
+            self.connected = connected
+            if connected:
+                log.info("Kafka answers again.")
+            else:
+                log.warning(
+                    "Kafka at %s is away, or refuses the sign-in, so no new alerts arrive. This "
+                    "keeps trying. `streamer check` names the cause.",
+                    self._settings.bootstrap_servers,
+                )
+        if not connected and self._settings.sasl_password_file:
+            with suppress(StreamerError):  # The file may be missing while it is replaced.
+                internals.set_password(self._consumer, secret(self._settings, "sasl_password"))
 
     def _follow_changes(self) -> None:
         topic_id, count = internals.known_topic(self._consumer, self._topic)

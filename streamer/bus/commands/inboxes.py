@@ -11,7 +11,7 @@ from contextlib import closing
 from kafka import TopicPartition
 
 from streamer.bus.client import connection
-from streamer.bus.client.cluster import Cluster
+from streamer.bus.client.cluster import Cluster, TopicInfo
 from streamer.bus.client.positions import Committed
 from streamer.bus.client.transaction import FLUSH_BYTES, STEP_SECONDS
 from streamer.bus.state import entries
@@ -71,11 +71,20 @@ class Inboxes:
             time.sleep(0.1)
 
 
+def require_group(cluster: Cluster, settings: ServiceSettings) -> TopicInfo:
+    """Describe the routed topic, which a group has once it has run or been sent a command."""
+    if found := cluster.topics([settings.routed_topic]):
+        return found[settings.routed_topic]
+    raise StreamerError(
+        f"The group {settings.group!r} has stored nothing. Start `streamer run`, or correct the "
+        "setting group."
+    )
+
+
 def forget(settings: ServiceSettings, keys: Sequence[str], seconds: float) -> bool:
     """True if the workers did it in time. If not, the request waits in Kafka until they do."""
     with Cluster(settings) as cluster:
-        if not cluster.topics([settings.routed_topic]):
-            raise StreamerError(f"The group {settings.group!r} has stored nothing. Correct group.")
+        require_group(cluster, settings)
         inboxes = Inboxes(cluster, settings)
         inboxes.broadcast(entries.FORGET, keys)  # Only the detectors know where a series lives.
         return inboxes.confirmed(seconds, await_workers=True)

@@ -1,6 +1,8 @@
 """Finding series in a group's state."""
 
 import difflib
+import re
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -43,14 +45,46 @@ def look_up(replicas: Replicas, pattern: str) -> tuple[list[Match], Detector]:
         if pattern in matches and matches[pattern].standing.state in ("warming", "ready"):
             break
         if not matches:
-            similar += difflib.get_close_matches(pattern, islice(keys, COMPARED), n=1)
+            similar += _similar(pattern, keys)
             ignored = table.rules[table.rule_of(pattern)].settings is None
     if not kept:
-        similar = difflib.get_close_matches(pattern, similar, n=1)
-        cure = f"Did you mean {similar[0]!r}?" if similar else "'*' lists all that it has."
-        cause = "A rule ignores it." if ignored else cure
+        cause = "A rule ignores it." if ignored else _advice(pattern, similar)
         raise StreamerError(f"The group has no series that matches {pattern!r}. {cause}")
     return [matches[key] for key in ([pattern] if pattern in matches else sorted(matches))], kept
+
+
+def unmatched(replicas: Replicas, patterns: Iterable[str]) -> dict[str, str]:
+    """The patterns that match no series in the group's checkpoints, each with advice."""
+    similar = {pattern: list[str]() for pattern in patterns}
+    for keys in replicas.saved_keys():
+        similar = {
+            pattern: found + _similar(pattern, keys)
+            for pattern, found in similar.items()
+            if not any(map(matcher(pattern), keys))
+        }
+        if not similar:
+            break
+    return {pattern: _advice(pattern, found) for pattern, found in similar.items()}
+
+
+def _similar(pattern: str, keys: list[str]) -> list[str]:
+    """What may have been meant, if anything."""
+    if any(map(matcher(loose := _loosened(pattern)), keys)):
+        return [loose]
+    return difflib.get_close_matches(pattern, islice(keys, COMPARED), n=1)
+
+
+def _loosened(pattern: str) -> str:
+    """People write `cpu{host="a"}` as in Prometheus, for keys that have further labels too."""
+    name, _, labels = pattern.partition("{")
+    pairs = sorted(re.findall(r'[^\s,=*]+="[^"]*"', labels))
+    return f"{name or '*'}{{*{'*'.join(pairs)}*}}" if pairs else f"*{pattern}*"
+
+
+def _advice(pattern: str, similar: list[str]) -> str:
+    loose = _loosened(pattern)
+    meant = [loose] if loose in similar else difflib.get_close_matches(pattern, similar, n=1)
+    return f"Did you mean {meant[0]!r}?" if meant else "`streamer explain '*'` lists them all."
 
 
 def _likeliest_first(key: str, partitions: int) -> list[int]:

@@ -6,6 +6,7 @@ the commands that still wait for a worker.
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, Self, TypeVar
 
 from kafka import TopicPartition
@@ -14,6 +15,7 @@ from streamer.bus.client.cluster import END, FIRST, STABLE_END, Cluster, label
 from streamer.bus.client.positions import Position
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import RecordColumns
+from streamer.bus.commands.inboxes import require_group
 from streamer.bus.runtime.steps import (
     InboxSource,
     Step,
@@ -47,10 +49,8 @@ class Replica(NamedTuple):
 class Replicas:
     def __init__(self, cluster: Cluster, settings: RunSettings) -> None:
         self._cluster, self._settings = cluster, settings
-        self._found = cluster.topics([settings.routed_topic])
-        if settings.routed_topic not in self._found:
-            raise StreamerError(f"The group {settings.group!r} has stored nothing. Correct group.")
-        self.partitions = self._found[settings.routed_topic].partitions
+        self._inboxes = require_group(cluster, settings)
+        self.partitions = self._inboxes.partitions
         limits = read_limits(settings)
         self._reader = PartitionReader(settings, cluster, Metrics(), limits, **RESTORE)
 
@@ -60,6 +60,12 @@ class Replicas:
     def mutes(self) -> list[Mute]:
         """Every detector has them all, so this reads the first, and replays none of its events."""
         return _retried(self._mutes)
+
+    def saved_keys(self) -> Iterator[list[str]]:
+        """The keys in each partition's last checkpoint, which takes no replay."""
+        for number in range(self.partitions):
+            if checkpoint := _retried(partial(self._checkpoint, number)):
+                yield checkpoint.detector.keys()
 
     def stored(self, number: int) -> Stored:
         """A partition of the state topic. The router's has the number `partitions`."""
@@ -127,7 +133,7 @@ class Replicas:
 
     def _inbox(self, number: int, start: Position | None) -> Iterator[RecordColumns]:
         inbox = TopicPartition(self._settings.routed_topic, number)
-        if not start or start.topic_id not in ("", self._found[inbox.topic].id):
+        if not start or start.topic_id not in ("", self._inboxes.id):
             return self.records(inbox)
         if self._cluster.offset(inbox, FIRST) > start.offset:
             raise Overtaken(f"{label(inbox)} has lost records that are still needed. Try again.")

@@ -33,10 +33,6 @@ class Latest:
         self.settings = settings
 
 
-def changed(old: RunSettings, new: RunSettings) -> set[str]:
-    return {name for name in fields(RunSettings) if getattr(old, name) != getattr(new, name)}
-
-
 @dataclass
 class Context:
     settings: RunSettings

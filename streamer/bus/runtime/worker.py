@@ -21,7 +21,7 @@ from streamer.bus.client.transaction import RECORD_BYTES, Committer, Transaction
 from streamer.bus.routing.directory import Directory
 from streamer.bus.routing.placement import Placement
 from streamer.bus.routing.router import InputBuffer, Router
-from streamer.bus.runtime.context import SEAMLESS, Context, Latest, changed
+from streamer.bus.runtime.context import SEAMLESS, Context, Latest
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.health import Health
 from streamer.bus.runtime.memory import MemoryBudget, NoRoom, return_freed_memory
@@ -29,6 +29,7 @@ from streamer.bus.runtime.recovery import Recovery
 from streamer.bus.runtime.schemas import SchemaLookup
 from streamer.bus.runtime.scorer import Scorer
 from streamer.bus.topics.preparation import prepare
+from streamer.config.fields import changed
 from streamer.config.settings import RunSettings
 from streamer.metrics import Metrics
 

@@ -61,6 +61,7 @@ def main(arguments: argparse.Namespace) -> None:
             mutes = [Mute(pattern, *span, time.time()) for pattern in arguments.patterns]
             start, end = (shown_time(seconds, settings.timezone) for seconds in span)
             _send(cluster, settings, mutes, arguments.wait, f"Muted from {start} until {end}.")
+            _warn_of_typos(cluster, settings, arguments.patterns)
         elif arguments.end:
             now = math.floor(time.time())
             open_ended = {mute.pattern for mute in _stored(cluster, settings) if mute.end > now}
@@ -103,6 +104,21 @@ def _stored(cluster: "Cluster", settings: RunSettings) -> "list[Mute]":
 
     with Replicas(cluster, settings) as replicas:
         return replicas.mutes()
+
+
+def _warn_of_typos(cluster: "Cluster", settings: RunSettings, patterns: list[str]) -> None:
+    """This is no error, since a mute may be meant for series that are yet to come."""
+    from streamer.bus.commands.lookup import unmatched
+    from streamer.bus.commands.replicas import Replicas
+
+    try:
+        with Replicas(cluster, settings) as replicas:
+            found = unmatched(replicas, patterns)
+    except StreamerError as error:
+        print(f"Cannot tell which series this matches. {error}", file=sys.stderr)
+        return
+    for pattern, advice in found.items():
+        print(f"No series that the group has saved matches {pattern!r}. {advice}", file=sys.stderr)
 
 
 def _send(

@@ -23,7 +23,9 @@ def test_sighup_reaches_every_worker_and_a_wrong_config_is_refused(sites):
         site.drain()
         reload("alpha = 7", "the old one stays. Wrong setting alpha")
         reload("stuck_after = 5\nalpha = 0.5", "A change of stuck_after needs a restart")
+        assert total(process, "config_refused") == 2
         reload('publish = "all"', "The new settings are in force", times=2)
+        eventually(lambda: total(process, "config_refused") == 0)
         # This setting needs other clients, so each worker joins the group anew.
         reload(f'publish = "all"\ndead_letter_topic = "{site.group}.other"', "group anew", times=2)
         site.send(second)

@@ -13,10 +13,12 @@ from types import SimpleNamespace
 import pytest
 
 from streamer import Detector
+from streamer.bus.commands.lookup import unmatched
 from streamer.bus.runtime.context import Latest
 from streamer.bus.state.checkpointer import Checkpointer
 from streamer.config.fields import build
 from streamer.config.settings import Settings
+from streamer.detector.series.patterns import matcher
 from streamer.errors import StreamerError
 from tests.bus.commands.group import by_host, by_series, calm, command, continued, is_routed, saved
 from tests.bus.site import QUICK, START, Site, alerts_of, as_batch, by_key, fleet, scored, total
@@ -81,8 +83,9 @@ def play(seen, site, key):
 
     (seen.crashed,), _ = command(site, "explain", SPIKE["key"], "--value", 0)
     (seen.band,), _ = command(site, "explain", "reloaded0")
-    seen.matching, _ = command(site, "explain", "*d?")
     seen.mutes, _ = command(site, "mute", "--list")
+    _, seen.mistyped = command(site, "mute", "reloaded0", "eloaded", "--from", 0, "--for", "1s")
+    seen.matching, _ = command(site, "explain", "*d?")
     command(site, "mute", "muted*", "--end")
     site.send(AFTER + LIVE["early"][1::2] + LIVE["late"][1::2] + RELOADED[2], key)
     site.run(publish="all", rules=RULES)
@@ -113,6 +116,19 @@ def test_mutes_are_listed_and_ended(scene):
     ]
     with pytest.raises(StreamerError, match="No mute that is planned or in force"):
         command(scene.site, "mute", "muted*", "--end")
+
+
+def test_a_pattern_that_matches_nothing_is_pointed_out(scene):
+    assert scene.mistyped.count("No series") == 1
+    assert "matches 'eloaded'. Did you mean '*eloaded*'?" in scene.mistyped
+
+
+@pytest.mark.parametrize("pattern", ['cpu{host="a"}', '{zone="1", host="a"}', "cp"])
+def test_a_selector_as_in_prometheus_gets_the_pattern_that_was_meant(pattern):
+    keys = ['cpu{core="0",host="a",zone="1"}', 'mem{host="b",zone="1"}']
+    advice = unmatched(SimpleNamespace(saved_keys=lambda: [[], keys]), [pattern, "mem"])
+    [meant] = re.findall("Did you mean '(.*)'", advice.pop(pattern))
+    assert list(filter(matcher(meant), keys)) == keys[:1] and not advice
 
 
 def test_taught_series_go_on_as_if_the_group_had_seen_their_history(scene):
