@@ -147,7 +147,8 @@ def _show_series(settings: RunSettings, batch: Batch) -> None:
         features = (own and own.features) or (batch.features.names[index] if batch.features else ())
         # A quantile has no value yet, as the detector takes it from more than one record.
         value = number(batch.values[index], 6) if kinds[index] < Kind.HISTOGRAM else ""
-        treatment = _treatment(own, key, kinds[index])
+        reading = _reading(own, key, kinds[index])
+        treatment = own.model if own and reading != READINGS[Kind.UNSCORED] else reading
         rows.append([key, times[index], value, ", ".join(features), treatment])
     _show(["series", "latest time", "value", "features", "scored by"], rows, "value", len(latest))
 
@@ -169,27 +170,12 @@ def _kinds(batch: Batch) -> list[int]:
     return [Kind.UNTYPED] * len(batch) if batch.kinds is None else batch.kinds.tolist()
 
 
-def _kind(settings: SeriesSettings, key: str, given: int) -> Kind:
-    counter = -1 if settings.counter is None else settings.counter
-    return Kind(decide_kind(counter, given, named_kind(key)) or Kind.GAUGE)
-
-
 def _reading(settings: SeriesSettings | None, key: str, given: int) -> str:
     if settings is None:
         return "ignored"
     if settings.bucket:
         return f"events, counted per {settings.bucket:g} s"
-    kind = _kind(settings, key, given)
+    counter = -1 if settings.counter is None else settings.counter
+    kind = Kind(decide_kind(counter, given, named_kind(key)) or Kind.GAUGE)
     guessed = settings.counter is None and not given and kind != Kind.UNSCORED
     return READINGS[kind] + guessed * ", unless it behaves otherwise"
-
-
-def _treatment(settings: SeriesSettings | None, key: str, given: int) -> str:
-    if settings is None:
-        return "ignored"
-    if settings.bucket:
-        return f"{settings.model}, counted per {settings.bucket:g} s"
-    kind = _kind(settings, key, given)
-    if kind == Kind.UNSCORED:
-        return "not scored"
-    return settings.model + (kind == Kind.COUNTER) * ", as a counter"

@@ -18,6 +18,15 @@ class NoAnswer(Exception):
         super().__init__(cause)
         self.untrusted = untrusted
 
+    def advice(self, server: str, url_setting: str, ca_setting: str) -> str:
+        """The cause and the cure, in terms of the settings for this server."""
+        if self.untrusted:
+            return (
+                f"Cannot trust the certificate of the {server}: {self}. "
+                f"Set {ca_setting} to its authority, and use a host name that it lists."
+            )
+        return f"Cannot reach the {server}: {self}. Start it, or correct {url_setting}."
+
 
 class Reply(NamedTuple):
     status: int

@@ -29,9 +29,11 @@ def test_it_shows_what_becomes_of_each_series_and_changes_nothing(check, topics,
     assert lines[-4:] == [
         r"cpu\x1b 2023-11-14T22:13:20Z 4.5 normal",
         "debug 2023-11-14T22:13:20Z 4.5 ignored",
-        "hits_total 2023-11-14T22:13:20Z 4.5 normal, as a counter",
-        "logins 2023-11-14T22:13:20Z 4.5 normal, counted per 60 s",
+        "hits_total 2023-11-14T22:13:20Z 4.5 normal",
+        "logins 2023-11-14T22:13:20Z 4.5 normal",
     ]
+    assert "logins 1 events, counted per 60 s" in lines
+    assert "hits_total 1 counter, as a rate, unless it behaves otherwise" in lines
     assert "warn  1 rejected as" in printed and "not keyed by series" in printed
     assert f"will create {topics.alerts}" in printed
     with connection.admin(topics.settings) as admin:

@@ -31,14 +31,8 @@ def request_token(settings: KafkaSettings) -> tuple[str, float]:
     try:
         status, body = _post(settings)
     except web.NoAnswer as error:
-        if error.untrusted:
-            raise StreamerError(
-                f"Cannot trust the certificate of the {endpoint}: {error}. "
-                "Set oauth_ca_file to its authority, and use a host name that it lists."
-            ) from None
-        raise Unreachable(
-            f"Cannot reach the {endpoint}: {error}. Start it, or correct oauth_token_url."
-        ) from None
+        advice = error.advice(endpoint, "oauth_token_url", "oauth_ca_file")
+        raise (StreamerError if error.untrusted else Unreachable)(advice) from None
     if status == 200:
         with suppress(ValueError, RecursionError):
             grant = msgspec.json.decode(body, type=_Grant, strict=False)  # Some quote the number.

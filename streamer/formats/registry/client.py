@@ -89,16 +89,9 @@ class Registry:
         try:
             status, body = web.request(url.rstrip("/") + path, self._headers(), tls)
         except web.NoAnswer as error:
-            if error.untrusted:
-                raise RegistryError(
-                    f"Cannot trust the certificate of the {registry}: {error}. Set "
-                    "schema_registry_ca_file to its authority, and use a host name that it lists."
-                ) from None
             also = ", and check schema_registry_certificate_file" if tls else ""
-            raise RegistryError(
-                f"Cannot reach the {registry}: {error}. Start it, or correct "
-                f"schema_registry_url{also}."
-            ) from None
+            advice = error.advice(registry, f"schema_registry_url{also}", "schema_registry_ca_file")
+            raise RegistryError(advice) from None
         with suppress(ValueError, RecursionError):
             if status == 200:
                 return msgspec.json.decode(body, type=_Listing)
