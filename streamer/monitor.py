@@ -16,7 +16,7 @@ from prometheus_client import make_wsgi_app
 from prometheus_client.core import Metric
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from streamer.config.monitoring import MonitoringSettings
+from streamer.config.service import MonitoringSettings
 from streamer.errors import StreamerError
 from streamer.metrics import Status, Vitals, health_families
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from streamer.config.detector import DetectorSettings
 from streamer.config.kafka import KafkaSettings
 from streamer.config.model import ModelSettings
-from streamer.config.monitoring import MonitoringSettings
+from streamer.config.service import MonitoringSettings
 from streamer.config.sources import add_flags, load
 from streamer.errors import StreamerError
 

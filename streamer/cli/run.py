@@ -8,9 +8,7 @@ from functools import partial
 from streamer.cli.signals import Hangups
 from streamer.config.detector import DetectorSettings
 from streamer.config.input import InputSettings, RegistrySettings
-from streamer.config.monitoring import MonitoringSettings
-from streamer.config.output import OutputSettings
-from streamer.config.service import ServiceSettings
+from streamer.config.service import MonitoringSettings, OutputSettings, ServiceSettings
 from streamer.config.settings import RunSettings
 from streamer.config.sources import add_flags, load
 

@@ -1,4 +1,4 @@
-"""Settings that say how the service commits, stores and routes."""
+"""Settings that say how the service commits, stores, routes, writes alerts and is monitored."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -74,3 +74,23 @@ class ServiceSettings(KafkaSettings):
     @property
     def dead_letters(self) -> str:
         return self.dead_letter_topic or f"{self.group}.dead-letters"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputSettings:
+    output_format: Literal["json", "msgpack"] = setting(
+        "json", "The encoding of the alerts topic: json or msgpack."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonitoringSettings:
+    metrics_host: str = setting(
+        "127.0.0.1", "The address that serves /metrics, /healthz and /readyz. 0.0.0.0 means all."
+    )
+    metrics_port: Annotated[int, Meta(ge=0, le=65535)] = setting(
+        9464, "Their port. 0 picks a free one, and logs it."
+    )
+    stuck_after: Annotated[float, Meta(gt=0, le=86400)] = setting(
+        300.0, "Seconds for which a worker may make no progress before /healthz fails."
+    )

@@ -7,9 +7,7 @@ from streamer.config.files import FileSettings
 from streamer.config.forward import ForwardSettings
 from streamer.config.input import InputSettings, RegistrySettings
 from streamer.config.kafka import KafkaSettings
-from streamer.config.monitoring import MonitoringSettings
-from streamer.config.output import OutputSettings
-from streamer.config.service import ServiceSettings
+from streamer.config.service import MonitoringSettings, OutputSettings, ServiceSettings
 
 
 class _Combined:

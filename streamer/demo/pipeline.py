@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from streamer.config.output import OutputSettings
+from streamer.config.service import OutputSettings
 from streamer.config.settings import DecoderSettings
 from streamer.demo.stream import ShopRecord
 from streamer.detector import Detector, Outcome

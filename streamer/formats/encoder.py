@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from streamer.config.output import OutputSettings
+from streamer.config.service import OutputSettings
 from streamer.errors import StreamerError
 from streamer.events import Alert
 from streamer.formats.records.encodings import is_msgpack

@@ -13,7 +13,7 @@ from streamer.bus.client.records import ReadLimits
 from streamer.bus.runtime import health, worker
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.supervisor import LONGEST_PAUSE, Restarts
-from streamer.config.monitoring import MonitoringSettings
+from streamer.config.service import MonitoringSettings
 from streamer.errors import StreamerError
 from streamer.monitor import Monitor
 from tests.bus.site import START, by_key, fleet, scored, total

@@ -6,7 +6,7 @@ import msgpack
 import msgspec
 import pytest
 
-from streamer.config.output import OutputSettings
+from streamer.config.service import OutputSettings
 from streamer.errors import StreamerError
 from streamer.events import Alert
 from streamer.formats.encoder import encoder, json_lines, read_alert

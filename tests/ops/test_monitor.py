@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamer import Detector
-from streamer.config.monitoring import MonitoringSettings
+from streamer.config.service import MonitoringSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch
 from streamer.metrics import Metrics

@@ -15,7 +15,7 @@ from streamer.bus.topics.preparation import Topics
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import fields
 from streamer.config.input import InputSettings
-from streamer.config.output import OutputSettings
+from streamer.config.service import OutputSettings
 from streamer.config.settings import RunSettings
 from streamer.formats.decoder import Decoded
 from streamer.metrics import Metrics

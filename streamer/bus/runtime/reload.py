@@ -8,7 +8,7 @@ from streamer.bus.runtime.context import SEAMLESS, Latest
 from streamer.bus.runtime.schemas import SchemaLookup
 from streamer.bus.runtime.service import check
 from streamer.config.fields import changed, fields
-from streamer.config.monitoring import MonitoringSettings
+from streamer.config.service import MonitoringSettings
 from streamer.config.settings import RunSettings
 from streamer.detector import Detector
 from streamer.formats.decoder import Decoder
