@@ -160,10 +160,12 @@ class Vector(Mapping):
         # An incremental counter is a count per interval, which can be scored as it is. An
         # incremental gauge is only the change of a level, and the level itself is unknown.
         sieve.require(~(gauges & incremental), lambda _: "incremental_gauge")
-        typed = either(gauge, counter)
-        values = [item.get("value") if type(item) is dict else None for item in typed]
+        values: list[Any] = [None] * len(gauge)
+        if (plain := gauges | counters).any():
+            typed = either(gauge, counter)
+            values = [item.get("value") if type(item) is dict else None for item in typed]
         kinds = np.where(counters & ~incremental, Kind.COUNTER, Kind.GAUGE).astype(np.int8)
-        if (plain := gauges | counters).all():
+        if plain.all():
             return Values(values, kinds)
         found, known = Values(values, kinds, [None] * len(values)), plain
         for name in PACKERS:
