@@ -13,9 +13,9 @@ from streamer.models.auto.evidence import INPUT_NAMES
 MEMBERS, STEPS = 4, 200  # The score is the mean of a few small networks.
 UNITS = score.UNITS // MEMBERS
 DECAY = 0.003  # How hard the hidden layer is held to 0,
-PULL = 0.1  # and the direct weights to PLAIN.
+PULL = 0.25  # and the direct weights to PLAIN.
 ALIKE = 0.005  # How hard each labelled set's own offset is held to 0.
-TAUGHT = 0.2  # The share of each label that comes from the plain sum.
+TAUGHT = 0.55  # The share of each label that comes from the plain sum.
 SHARP = 2.0  # How quickly that verdict turns from no to yes.
 MOST_BAGS = 4000  # Of one set. The rest are too ordinary to matter.
 # The plain sum of the main comparisons, which is a fair detector by itself.

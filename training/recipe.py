@@ -10,10 +10,10 @@ from training.counterexamples import Counterexamples
 from training.examples import bags
 
 # Each labelled set weighs 1.
-COPY_WEIGHT = 0.25  # Of a set's short copies.
-PLANTED_WEIGHT = 14.0  # More finds smaller faults in clean noise, and fewer in real series.
+COPY_WEIGHT = 0.5  # Of a set's short copies.
+PLANTED_WEIGHT = 12.0  # More finds smaller faults in clean noise, and fewer in real series.
 VARIETY_WEIGHT = 0.004  # Of one simulated bag.
-HARDEST_WEIGHT = 6.0  # Of the healthy events that score highest,
+HARDEST_WEIGHT = 4.0  # Of the healthy events that score highest,
 ROUNDS = 4  # which are sought again after each of this many fits.
 
 

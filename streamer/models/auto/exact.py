@@ -22,7 +22,7 @@ from streamer.structured import Rows
 POISSON, NEGATIVE_BINOMIAL = MODELS.index("poisson"), MODELS.index("negative-binomial")
 GENERATION = 9600  # The tails remember this many events, to twice as many.
 MEMORY = 2000.0  # The events that the bulk of a statistic is measured over.
-ERROR_CAUTION = Caution(heaviest=4.0, doubt=1.1, censored=0.15, cluster=0.5, drift=2.0)
+ERROR_CAUTION = Caution(heaviest=4.0, doubt=1.1, censored=0.1, cluster=0.5, drift=2.0)
 # A mean of errors tends to be normal, so its largest peaks are more likely past incidents.
 MEAN_CAUTION = Caution(heaviest=1.5, doubt=0.0, censored=0.6, cluster=1.0, drift=1.0)
 
