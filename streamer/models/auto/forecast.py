@@ -23,6 +23,7 @@ SPANS = (2.0, 8.0)  # The events that the fast and the medium level are a mean o
 START = 8  # The first events are summed up by medians, which a wild one leaves alone.
 SETTLING = 8  # Events of its second lap after which a rhythm can be chosen.
 SHARP = 16.0  # A step between two slots is an edge if it is this many usual errors.
+WANDERING = 5.0  # A series wanders if its slow errors are this many times its fast ones.
 BETTER = 0.05  # A rhythm takes over when it cuts the error by this share.
 
 
@@ -154,7 +155,9 @@ def _is_first_weekend(state: Forecaster, clock: float) -> bool:
 @kernel
 def _lead(state: Forecaster, forecast: Forecast) -> int:
     """The horizon that errs least, or the slow one while the others have followed an incident."""
-    if abs(forecast.values[MEDIUM] - forecast.values[SLOW]) > 2.5 * forecast.units[SLOW]:
+    apart = abs(forecast.values[MEDIUM] - forecast.values[SLOW]) > 2.5 * forecast.units[SLOW]
+    # A series that wanders is often far from its slow level, and is not expected back.
+    if apart and forecast.units[SLOW] < WANDERING * forecast.units[FAST]:
         return SLOW
     lead = SLOW
     for index in (MEDIUM, FAST):

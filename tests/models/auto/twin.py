@@ -98,7 +98,7 @@ def evidence(times, values):
 
 
 def _lead(levels, units):
-    if abs(levels[1] - levels[2]) > 2.5 * units[2]:
+    if abs(levels[1] - levels[2]) > 2.5 * units[2] and units[2] < 5 * units[0]:
         return 2
     lead = 1 if units[1] < 0.95 * units[2] else 2
     return 0 if units[0] < 0.95 * units[lead] else lead
