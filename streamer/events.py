@@ -181,6 +181,7 @@ class Score(Record):
     incident_p: float  # The p-value of the incident's evidence so far.
     # The p-value that holds however short the series' history is. It is 0 if `p_value` does.
     proven_p: float
+    interval: float  # The series' usual seconds between events. It is set within an incident.
     old_level: float  # These two are set where the event resolves as REBASELINED.
     new_level: float
     flagged: bool
@@ -225,6 +226,7 @@ class Alert(msgspec.Struct, kw_only=True, gc=False):
     density: float | None = None
     reaches_limit: str | None = None
     incident: str | None = None
+    interval: float | None = None
     opens: bool = False
     severity: Literal["page", "notice"] | None = None
     reason: Literal["recovered", "rebaselined", "retired", "muted"] | None = None

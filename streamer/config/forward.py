@@ -39,7 +39,8 @@ class ForwardSettings(ZoneSettings):
         3600.0, "Seconds for which a rebaselined incident keeps firing, as the outage may go on."
     )
     forward_max_delay: Seconds = setting(
-        7200.0, "An alert published more than this many seconds after its event is history."
+        7200.0,
+        "An alert is history if it is this many seconds, and two intervals, after its event.",
     )
     forward_max_age: Seconds = setting(
         604800.0, "Seconds after its last alert at which an incident that never resolves is ended."

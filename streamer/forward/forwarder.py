@@ -94,7 +94,7 @@ def _warn_of_history(forwarded: Forwarded, settings: ForwarderSettings) -> None:
     nearest = min(forwarded.held_back.values(), key=lambda incident: incident.delay)
     log.warning(
         "Held back %s as history, because forward_max_delay is %g s. The most recent, of %r, was "
-        "published %.0f s after its event. If events always come this late, raise the setting.",
+        "published %.0f s late. If events always come this late, raise the setting.",
         counted(len(forwarded.held_back), "incident"),
         settings.forward_max_delay,
         nearest.first.key,

@@ -38,11 +38,12 @@ class Incident:
         self.opened, self.ended = happened, math.inf
         self.announced = self.updated = published
         self.paged = math.inf  # When it became a page on its own evidence.
-        self.delay = math.inf  # The least time from one of its events to the alert.
+        self.delay = math.inf  # The least time by which one of its alerts was late.
 
     def add(self, alert: Alert, happened: float, published: float) -> None:
         self.updated = max(self.updated, published)
-        self.delay = min(self.delay, published - happened)
+        # A daily total is stamped with the start of its day, and may be sent late on the next.
+        self.delay = min(self.delay, published - happened - 2 * (alert.interval or 0))
         # The detector pages for only one of the series that fall silent together. The outage must
         # go on when that one returns, so here each of them counts.
         if alert.severity == "page" or alert.kind == "silence":

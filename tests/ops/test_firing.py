@@ -2,12 +2,15 @@
 
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamer import Detector
 from streamer.bus.commands.follow import Published
 from streamer.config.forward import ForwardSettings
+from streamer.events import Batch
 from streamer.forward.firing import Forwarded
 from streamer.forward.forwarder import SETTLE, Watermark
 from tests.ops.alerts import opened, resolved
@@ -51,6 +54,14 @@ def test_history_fires_only_if_the_incident_reaches_the_present():
     incidents.add(opened("db", NOW - 60, opens=False), NOW)
     assert incidents.changed and not incidents.held_back
     assert [each.since for each in incidents.firing(NOW).values()] == [NOW - DAY]
+
+
+@pytest.mark.parametrize(("days", "fires"), [(1.3, True), (2.5, False)])
+def test_yesterdays_daily_total_is_not_history(days, fires):
+    values = np.append(np.random.default_rng(0).normal(1000, 50, 100), 50_000)
+    times = NOW - DAY * (days + np.arange(101)[::-1])
+    alert = Detector().feed(Batch(["orders"] * 101, times, values)).alerts[-1]
+    assert bool(after((alert, NOW)).firing(NOW)) == fires
 
 
 def test_a_new_level_in_history_is_not_held():

@@ -130,6 +130,7 @@ def _of_points(kind: str, salt: int, points: Scored, **columns: Any) -> list[Ale
         opened = scores["incident_time"][within], scores["incident"][within]
         columns["incident"] = np.empty(len(scores), object)
         columns["incident"][within] = ids(points.digests[within], INCIDENT, *opened)
+        columns["interval"] = _numbers(scores["interval"].round(3))
         columns["severity"] = severities(points.pages, within)
     return records(
         kind,

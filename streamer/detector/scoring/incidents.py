@@ -142,7 +142,7 @@ def follow(
     if out.flagged:
         _gather_evidence(state, out)
     out.incident, out.incident_time = state.incident, state.incident_time
-    out.incident_p = _incident_p(state, time, interval, out.threshold)
+    out.incident_p, out.interval = _incident_p(state, time, interval, out.threshold), interval
     shifted = away and _has_settled(state, recent, time)
     if shifted:
         out.old_level = state.old_level

@@ -118,7 +118,7 @@ def _judge(model: Model, row: int, event: Event, side: int, out: Score) -> float
 def _blank(out: Score) -> None:
     out.p_value = out.threshold = out.score = out.expected = out.lower = out.upper = math.nan
     out.observed = out.density = out.slope = out.limit_time = math.nan
-    out.incident_p = out.old_level = out.new_level = math.nan
+    out.incident_p = out.interval = out.old_level = out.new_level = math.nan
     out.proven_p = 0.0
 
 
