@@ -48,18 +48,13 @@ def row(title, results):
 
 def ablate(sets, recipe):
     """Fit again without each group of inputs."""
-    print("\n| without | mean of the left-out figures, in points |\n|---|--:|")
-    for group in ("nothing", *VIEW_NAMES, "any", *COMPARISONS, *CONTEXT):
-        used = np.array([group not in name.split(": ") for name in INPUT_NAMES])
-        tables = [
-            way(sets, recipe, used) for way in (held_out.series_left_out, held_out.set_left_out)
-        ]
-        points = [
-            np.multiply(table[name], 1 if name == "nab" else 100)
-            for table in tables
-            for name in sets
-        ]
-        print(f"| {group} | {np.mean(points):.1f} |", flush=True)
+    print("\n| without | mean with the whole set left out, in points |\n|---|--:|")
+    groups = {name: {name} for name in ("nothing", *VIEW_NAMES, "any", *COMPARISONS)}
+    for title, group in (groups | {"context": set(CONTEXT)}).items():
+        used = np.array([group.isdisjoint(name.split(": ")) for name in INPUT_NAMES])
+        table = held_out.set_left_out(sets, recipe, used)
+        points = [np.multiply(table[name], 1 if name == "nab" else 100) for name in sets]
+        print(f"| {title} | {np.mean(points):.1f} |", flush=True)
 
 
 def main():

@@ -50,9 +50,9 @@ def on_all(sets, fitted):
     return {name: measure(name, members, [fitted] * len(members)) for name, members in sets.items()}
 
 
-def series_left_out(sets, recipe, used=True):
+def series_left_out(sets, recipe):
     fits = [
-        recipe.fit(lambda _, number, fold=fold: number % FOLDS != fold, used)
+        recipe.fit(lambda _, number, fold=fold: number % FOLDS != fold)
         for fold in range(FOLDS)
     ]
     return {
