@@ -52,8 +52,7 @@ def on_all(sets, fitted):
 
 def series_left_out(sets, recipe):
     fits = [
-        recipe.fit(lambda _, number, fold=fold: number % FOLDS != fold)
-        for fold in range(FOLDS)
+        recipe.fit(lambda _, number, fold=fold: number % FOLDS != fold) for fold in range(FOLDS)
     ]
     return {
         name: measure(name, members, [fits[number % FOLDS] for number in range(len(members))])
