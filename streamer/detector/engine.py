@@ -6,7 +6,6 @@ falls between the same two events however the stream was cut into batches.
 """
 
 import logging
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,26 +15,26 @@ from streamer.config.detector import DetectorSettings
 from streamer.detector.output import notices
 from streamer.detector.output.unscored import rejects_of
 from streamer.detector.scoring.budget import judge_points
-from streamer.detector.scoring.pool import NO_MARGINS, NONE_DESCRIBED, NONE_MUTED
+from streamer.detector.scoring.pool import NO_MARGINS, NONE_DESCRIBED
 from streamer.detector.scoring.ticks import close_buckets
 from streamer.detector.series.buckets import HEADROOM
-from streamer.detector.series.intake import Hint, take_events
-from streamer.detector.series.patterns import is_named_as_percentage
+from streamer.detector.series.intake import take_events
 from streamer.detector.series.points import BLOCKS, MOVES, REJECTS, TICK, Note, Point
 from streamer.detector.table import eviction
 from streamer.detector.table.arrays import raw, runs
 from streamer.detector.table.features import NO_FEATURES, aligned
 from streamer.detector.table.groups import Group
-from streamer.detector.table.histograms import TALLY_BYTES, take_histograms
-from streamer.detector.table.sizes import sizes
-from streamer.detector.table.table import NO_SLOTS, Found, Table
+from streamer.detector.table.hints import NO_HINTS, hints_for
+from streamer.detector.table.histograms import take_histograms
+from streamer.detector.table.muted import muted_points
+from streamer.detector.table.table import NO_SLOTS, Table
 from streamer.detector.watch import Watch
-from streamer.events import SCORE, Alert, Batch, Floats, Indices, Kind, Mask, Records, Reject
+from streamer.events import SCORE, Alert, Batch, Floats, Indices, Mask, Records, Reject
 
 ROUND = 1 << 17  # The most events in a round, and about the most points.
 BUCKET_POINTS = 8 * HEADROOM  # The room for closed buckets, beyond a point for each event.
 RETAUGHT = 512  # The most samples that a gauge learns again after it was taken for a counter.
-NO_HINTS, NO_NOTES = np.zeros(1, Hint.dtype), np.zeros(0, np.int32)
+NO_NOTES = np.zeros(0, np.int32)
 NO_BATCH = Batch([], np.zeros(0), np.zeros(0))
 
 log = logging.getLogger("streamer")
@@ -95,7 +94,7 @@ class Engine:
             points = np.empty(BUCKET_POINTS, Point.dtype)
             done, count = close_buckets(table.series, table.policies, slots, now, most, points)
             points, slots = points[:count], slots[done:]
-            yield self._without_events(points, self._muted(points, NO_BATCH, now))
+            yield self._without_events(points, muted_points(table, points, NO_BATCH, now))
 
     def interruptions(self, slots: Indices, now: float) -> Iterator[Round]:
         """End the open incidents of these series now, as their next muted point would."""
@@ -153,18 +152,17 @@ class Engine:
         points = np.empty(len(slots) + self._bucket_points, Point.dtype)
         taken, count, noted = take_events(
             table.series, table.policies, table.fleet, slots, batch.times, batch.values, features,
-            _hints(table, batch, found, fits, self._muted_events(batch, slots)), notes, points,
+            hints_for(table, batch, found, fits), notes, points,
         )  # fmt: skip
         notes, points = notes[:taken], points[:count]
         if noted & MOVES:
             self._settle(batch, slots, notes, points)
-        margins = NO_MARGINS
+        muted, margins = muted_points(table, points, batch), NO_MARGINS
         if batch.histograms is not None and batch.kinds is not None:
-            muted = self._muted(points, batch)
-            points, margins = take_histograms(table, batch, points, notes, muted)
+            points, muted, margins = take_histograms(table, batch, points, notes, muted)
             noted |= int(np.bitwise_or.reduce(notes))
         # 2. Score each point with its series' model.
-        scores = self._score(points, features, describe, self._muted(points, batch), margins)
+        scores = self._score(points, features, describe, muted, margins)
         # 3. Judge which incidents are pages.
         marks = judge_points(table.series, table.fleet, points, scores)
         rejects = []
@@ -178,25 +176,6 @@ class Engine:
         scores = self._score(points, NO_FEATURES, False, muted, NO_MARGINS)
         marks = judge_points(self.table.series, self.table.fleet, points, scores)
         return Round(NO_BATCH, 0, NO_SLOTS, NO_NOTES, 0, points, scores, *marks, [], [])
-
-    def _muted(self, points: Records, batch: Batch, now: float = -math.inf) -> Mask:
-        """Points count as written with their events, or else at the time `now`."""
-        table = self.table
-        if not (table.mutes.all and (points["since"] < table.mutes.end).any()):
-            return NONE_MUTED
-        written = np.array([now]) if batch.written is None else batch.written[points["event"]]
-        times, widths = points["time"], table.policies["bucket"][points["group"]]
-        span = points["since"], np.maximum(times, np.nextafter(times + widths, -math.inf))
-        return table.mutes.covering(table.series, table.keys, points["slot"], span, written)
-
-    def _muted_events(self, batch: Batch, slots: Indices) -> Mask | None:
-        """None if there are none."""
-        table = self.table
-        if not (table.mutes.all and ((times := batch.times[: len(slots)]) < table.mutes.end).any()):
-            return None
-        written = np.array([-math.inf]) if batch.written is None else batch.written[: len(slots)]
-        muted = table.mutes.covering(table.series, table.keys, slots, (times, times), written)
-        return muted if muted.any() else None
 
     def _settle(self, batch: Batch, slots: Indices, notes: Records, points: Records) -> None:
         """Give rows to the series that were admitted or have grown, and send their points there."""
@@ -280,11 +259,6 @@ class Engine:
             )
         if block == Note.NO_SERIES:
             return self.retire(np.array([slot]))
-        typed = batch.kinds is not None and batch.kinds[0]
-        climbed = block == Note.OTHER_KIND and not (typed or table.series["counter"][slot])
-        if climbed and is_named_as_percentage(batch.keys[0]):
-            table.series["guessed"][slot] = False  # It is no counter, however steadily it rises.
-            return []
         ended = notices.abandoned(table, np.array([slot]))
         if block == Note.OTHER_FEATURES:
             table.refeature(slot, batch.features.names[0] if batch.features else ())
@@ -323,37 +297,3 @@ def _features(group: Group, points: Records, features: Floats) -> Floats | None:
         return None
     # The points that a tick makes have no features, and the model never sees those.
     return features[points["event"], :width] if len(features) else np.zeros((len(points), width))
-
-
-def _hints(
-    table: Table, batch: Batch, found: Found, fits: Records | None, muted: Mask | None
-) -> Records:
-    if batch.kinds is None and fits is None and muted is None and not len(found.strangers):
-        return NO_HINTS
-    hints = np.zeros(len(found.slots), Hint.dtype)
-    if batch.kinds is not None:
-        hints["kind"] = batch.kinds[: len(hints)]
-    if fits is not None:
-        hints["features"] = fits
-    if muted is not None:
-        hints["muted"] = muted
-    if strangers := _admissible(table, found, hints):
-        keys, labels = (
-            column and [column[event] for event in strangers]
-            for column in (batch.keys, batch.labels)
-        )
-        hints["size"][strangers] = sizes(keys, labels)  # type: ignore[arg-type]
-        if batch.kinds is not None:
-            hints["size"][hints["kind"] >= Kind.HISTOGRAM] += TALLY_BYTES
-    return hints
-
-
-def _admissible(table: Table, found: Found, hints: Records) -> list[int]:
-    """The events of new keys, without those that are turned away each time that they come."""
-    if not len(found.strangers):
-        return []
-    series, slots = table.series, found.slots[found.strangers]
-    given = hints["kind"][found.strangers]
-    unscored = np.where(given, given, series["kind"][slots]) == Kind.UNSCORED
-    unscored &= table.policies["counter"][series["group"][slots]] < 0
-    return list(found.strangers[~unscored & (series["refusal"][slots] == 0)].tolist())

@@ -124,7 +124,8 @@ def _is_other_kind(series: Series, policy: Policy, hint: Hint, time: float, valu
     named = series.kind == Kind.COUNTER.value
     if series.counter:
         return acts_as_gauge(series.cumulative, value, named)
-    return (named or not policy.of_levels) and acts_as_counter(series.cumulative, value, named)
+    level = policy.of_levels or series.kind == Kind.GAUGE.value
+    return (named or not level) and acts_as_counter(series.cumulative, value, named)
 
 
 @kernel

@@ -11,14 +11,13 @@ from functools import lru_cache
 from streamer.events import Kind
 
 COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
-PERCENTAGE = re.compile(
-    r"%|percent(?!ile)|(?<![a-z])pct(?![a-z])"
-    # These are Telegraf's.
-    r"|^cpu_usage_(user|system|idle|active|nice|iowait|irq|softirq|steal|guest|guest_nice)$"
-    r"|^diskio_io_util$|^pressure_avg\d+$",
-    re.IGNORECASE,
+# Every new key is searched, so each branch starts with a literal, which `re` finds quickly.
+PERCENTAGE = re.compile(r"%|percent(?!ile)|pct(?<![a-z]pct)(?![a-z])")
+TELEGRAF_PERCENTAGE = re.compile(
+    r"cpu_usage_(user|system|idle|active|nice|iowait|irq|softirq|steal|guest|guest_nice)"
+    r"|diskio_io_util|pressure_avg\d+"
 )
-_UNTYPED = Kind.UNTYPED.value
+_UNTYPED, _GAUGE = Kind.UNTYPED.value, Kind.GAUGE.value
 
 
 class Patterns:
@@ -51,16 +50,20 @@ def matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def named_kind(key: str) -> int:
-    """The `Kind` that the key suggests, by Prometheus's conventions."""
+    """The `Kind` that the key suggests, by Prometheus's conventions.
+
+    A percentage is a gauge, so it is never taken for a counter, however steadily it rises.
+    """
     name, _, labels = key.partition("{")
     if not name.endswith(COUNTER_SUFFIXES):
-        return _UNTYPED
+        return _GAUGE if is_named_as_percentage(name) else _UNTYPED
     bucket = name.endswith("_bucket") and (labels.startswith('le="') or ',le="' in labels)
     return Kind.UNSCORED if bucket else Kind.COUNTER
 
 
 def is_named_as_percentage(key: str) -> bool:
-    return PERCENTAGE.search(key.partition("{")[0]) is not None
+    name = key.partition("{")[0].lower()
+    return bool(PERCENTAGE.search(name) or TELEGRAF_PERCENTAGE.fullmatch(name))
 
 
 def _translate(pattern: str) -> str:

@@ -24,8 +24,8 @@ PART = 256  # The tallies of this many points are unpacked at a time.
 
 def take_histograms(
     table: Table, batch: Batch, points: Records, notes: Records, muted: Mask
-) -> tuple[Records, Floats]:
-    """The points that are left to score, and the margins below and above each.
+) -> tuple[Records, Mask, Floats]:
+    """The points that are left to score, which are muted, and the margins below and above each.
 
     A histogram with too few observations loses its point, and its event gets a note. `muted` is
     empty if no point is.
@@ -50,7 +50,7 @@ def take_histograms(
     notes[events] |= skips.astype(notes.dtype)
     kept = np.ones(len(points), np.bool_)
     kept[places] = skips == 0
-    return raw(points)[kept].view(points.dtype), margins[kept]
+    return raw(points)[kept].view(points.dtype), muted[kept] if len(muted) else muted, margins[kept]
 
 
 def compile_quantiles() -> None:
