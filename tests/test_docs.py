@@ -79,7 +79,7 @@ def test_links(page):
 
 
 def test_every_setting_is_documented():
-    page, sample = (ROOT / "docs/configuration.md"), (ROOT / "config/streamer.toml")
+    page, sample = (ROOT / "docs/reference/configuration.md"), (ROOT / "config/streamer.toml")
     assert set(re.findall(r"^\| `(\w+)` \|", page.read_text(), re.M)) == set(fields(Settings))
     named = re.findall(r"^(?:# )?(?:\[\[)?(\w+)(?: = |\]\])", sample.read_text(), re.M)
     assert set(named) >= set(fields(Settings))

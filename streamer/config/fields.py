@@ -30,7 +30,11 @@ def refuse_unknown(names: Iterable[str], known: Iterable[str], where: str = "") 
     for name in names:
         if name not in known:
             closest = difflib.get_close_matches(name, known, n=1)
-            cure = f"Did you mean {closest[0]!r}?" if closest else "See docs/configuration.md."
+            cure = (
+                f"Did you mean {closest[0]!r}?"
+                if closest
+                else "See docs/reference/configuration.md."
+            )
             raise StreamerError(f"Unknown setting {name!r}{where}. {cure}")
 
 

@@ -1,7 +1,7 @@
 """Two public scores of a detector on labelled series: the NAB score and incident F1.
 
 Both go by row numbers. `ranges` is a matrix with the first and last row of each labelled incident,
-in order. docs/evaluate.md gives the formulas.
+in order. docs/commands/evaluate.md gives the formulas.
 """
 
 import math

@@ -1,7 +1,8 @@
 """The detector's mathematics as plain functions of whole arrays, in the manner of SciPy.
 
 Each file checks its arguments and then calls the same kernels as the streaming models. They are
-independent of each other, so start with the one that you need. docs/stats.md has examples.
+independent of each other, so start with the one that you need.
+docs/reference/stats.md has examples.
 """
 
 from streamer.stats.kernel_density import KernelDensity

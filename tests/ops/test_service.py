@@ -169,7 +169,7 @@ def test_the_rules_use_metrics_that_exist(service):
 
 def test_the_manual_lists_every_metric(service):
     text = get(f"http://127.0.0.1:{service.port}/metrics")[1]
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/deploy/operations.md").read_text()
     names = re.findall(r"# TYPE streamer_(\w+)", text)
     assert names and [name for name in names if f"`{name}`" not in manual] == []
 

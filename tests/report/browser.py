@@ -1,4 +1,7 @@
-"""Headless Chromium, and the README's picture: `python -m tests.report.browser docs/report.png`."""
+"""Headless Chromium, and the README's picture.
+
+`python -m tests.report.browser docs/commands/report.png` takes the picture.
+"""
 
 import shutil
 import subprocess
