@@ -17,24 +17,20 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 VERSION = "4.4.0"
-POM = f"""<project>
+BROKER_JARS = (
+    f"org.apache.kafka:kafka_2.13:{VERSION}",
+    f"org.apache.kafka:kafka-tools:{VERSION}",
+    "org.slf4j:slf4j-simple:1.7.36",
+)
+POM = """<project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>streamer</groupId><artifactId>broker</artifactId><version>0</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-      <version>{VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka-tools</artifactId>
-      <version>{VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
+  <groupId>streamer</groupId><artifactId>jars</artifactId><version>0</version>
+  <dependencies>{}</dependencies>
 </project>
 """
+DEPENDENCY = """<dependency>
+  <groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>
+</dependency>"""
 # The optimising compiler and a parallel collector would take the cores from the code under test.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")
 SINGLE_NODE = {
@@ -76,12 +72,13 @@ def free_port():
         return server.getsockname()[1]
 
 
-def libraries():
-    """The folder of Kafka's jars, which Maven fetches once."""
-    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"kafka-{VERSION}"
+def libraries(name="kafka", jars=BROKER_JARS):
+    """The folder of these jars and all that they need, which Maven fetches once."""
+    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"{name}-{VERSION}"
     if not cached.exists():
         with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
-            Path(folder, "pom.xml").write_text(POM)
+            wanted = "".join(DEPENDENCY.format(*jar.split(":")) for jar in jars)
+            Path(folder, "pom.xml").write_text(POM.format(wanted))
             goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
             options = ["-B", "-q", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
             subprocess.run(["mvn", *options, goal], cwd=folder, check=True)

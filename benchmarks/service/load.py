@@ -22,58 +22,72 @@ from tests.programs import eventually
 
 PARTITIONS = 4
 WINDOW = 1000
+METRICS = ("cpu", "memory", "disk.reads", "disk.writes", "latency", "queue", "threads")
 CORE = {max(os.sched_getaffinity(0))}  # for what is timed; the broker has the others
 
 
+def name_of(series):
+    return f"host-{series // len(METRICS):05}.{METRICS[series % len(METRICS)]}"
+
+
 def series_of(count, series, skewed=False):
-    """The series of each event: in turn, or by Zipf's law."""
+    """The series of each event: each once a minute in a shuffled order, or by Zipf's law."""
+    random = np.random.default_rng(0)
     if skewed:
         weights = 1 / np.arange(1, series + 1)
-        return np.random.default_rng(0).choice(series, count, p=weights / weights.sum())
-    return np.arange(count) % series
+        return random.choice(series, count, p=weights / weights.sum())
+    minutes = np.tile(np.arange(series), (-(-count // series), 1))
+    return random.permuted(minutes, axis=1).ravel()[:count]
+
+
+def values_of(series, times, random):
+    """Each series has its own level, and skewed noise on a daily rhythm of its own phase."""
+    own = series * 0.618034 % 1
+    rhythm = 0.05 * np.sin(2 * np.pi * (times / 86_400 + 7 * own))
+    return 10 ** (1 + 3 * own) * (1 + rhythm + 0.01 * random.gamma(4, 1, len(series)))
 
 
 def events(series, period, first=0, spikes=0.0):
     """JSON for each, `period` events to the minute, after `first` events of the same kind."""
     random = np.random.default_rng(first)
-    values = random.normal(100, 1, len(series))
+    times = START + 60 * ((first + np.arange(len(series))) // period)
+    values = values_of(series, times, random)
     wild = random.random(len(series)) < spikes
-    values[wild] += 10 ** random.uniform(2, 3, wild.sum())
-    times = START + 60 * (first + np.arange(len(series))) // period
-    rows = zip(series.tolist(), times.tolist(), values.tolist(), strict=True)
-    return [b'{"key":"s%d","timestamp":%d,"value":%.3f}' % row for row in rows]
+    values[wild] *= 10 ** random.uniform(0.5, 1.5, wild.sum())
+    rows = zip(_keys(series), times.tolist(), values.tolist(), strict=True)
+    return [b'{"key":"%b","timestamp":%d,"value":%.3f}' % row for row in rows]
+
+
+def _keys(series):
+    distinct, places = np.unique(series, return_inverse=True)
+    return np.array([name_of(each).encode() for each in distinct.tolist()], object)[places].tolist()
 
 
 def send(site, series, payloads, keyed=True, packed=1):
     """Series `n` goes to partition `n % 4`, unless it is unkeyed. Returns the bytes sent."""
-    if not keyed:
-        starts = range(0, len(payloads), packed)
-        records = [b"[%b]" % b",".join(payloads[at : at + packed]) for at in starts]
-        site.send_lines(
-            b"".join(b"\t%b\n" % each for each in (records if packed > 1 else payloads))
-        )
-    for number in range(PARTITIONS * keyed):
-        places = np.flatnonzero(series % PARTITIONS == number).tolist()
+    payloads = np.array(payloads, object)
+    for number in range(PARTITIONS) if keyed else [None]:
+        mine = series % PARTITIONS == number if keyed else slice(None)
+        records = payloads[mine].tolist()
         if packed > 1:
-            parts = (places[at : at + packed] for at in range(0, len(places), packed))
-            lines = [b"\t[%b]\n" % b",".join([payloads[n] for n in part]) for part in parts]
-        else:
-            lines = [b"s%d\t%b\n" % (series[n], payloads[n]) for n in places]
-        site.send_lines(b"".join(lines), f"-p{number}")
+            starts = range(0, len(records), packed)
+            records = [b"[%b]" % b",".join(records[at : at + packed]) for at in starts]
+        keys = _keys(series[mine]) if keyed and packed == 1 else [b""] * len(records)
+        lines = b"\n".join([*map(b"\t".join, zip(keys, records, strict=True)), b""])
+        site.send_lines(lines, *[f"-p{number}"] * keyed)
     return sum(map(len, payloads))
 
 
 @cache
 def warmed(model, series, points, partition):
     """A snapshot of one partition's share of the series, with so many points in each."""
-    detector, random = (
-        Detector(model=model, window=WINDOW, partitions=PARTITIONS),
-        np.random.default_rng(partition),
-    )
-    keys = [f"s{number}" for number in range(partition, series, PARTITIONS)]
+    detector = Detector(model=model, window=WINDOW, partitions=PARTITIONS)
+    random, numbers = np.random.default_rng(partition), np.arange(partition, series, PARTITIONS)
+    # A series' points come twenty at a time, which is quicker and leaves the same state.
+    keys, numbers = [name_of(n) for n in numbers.tolist() for _ in range(20)], numbers.repeat(20)
     for start in range(0, points, 20):
-        times = np.repeat(START + 60.0 * np.arange(start, start + 20), len(keys))
-        detector.process(keys * 20, times, random.normal(100, 1, len(times)).round(3))
+        times = START + 60.0 * (start + np.arange(len(keys)) % 20)
+        detector.process(keys, times, values_of(numbers, times, random).round(3))
     return snapshots.dump(detector)
 
 
@@ -106,13 +120,13 @@ def service(site, **settings):
         yield process
 
 
-def backlog_seconds(site, process, fill):
-    """How long the service takes over what `fill` sends while it is held still."""
+def backlog_seconds(process, fill, drain):
+    """How long the process takes over what `fill` sends while it is held still."""
     process.send_signal(signal.SIGSTOP)
     fill()
     started = time.perf_counter()
     process.send_signal(signal.SIGCONT)
-    site.drain(900)
+    drain()
     return time.perf_counter() - started
 
 

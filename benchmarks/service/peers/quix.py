@@ -1,4 +1,4 @@
-"""The service's peers on Quix Streams, exactly once. `benchmarks.service` runs this.
+"""The service's peers on Quix Streams, exactly once. `benchmarks.service.python_peers` runs this.
 
 It prints the events a second over TIMED events, which follow WARMUP events.
 """

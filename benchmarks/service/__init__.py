@@ -1,0 +1,1 @@
+"""`streamer run` on a real broker, exactly once. Each part has a `measure(bench)`."""

@@ -1,0 +1,1 @@
+"""Other stream processors, set to the same job."""
