@@ -42,6 +42,24 @@ class Kind(IntEnum):
     SUMMARY = 7
 
 
+class Blend(IntEnum):
+    """How the values of several processes that write one series make its one value."""
+
+    NONE = 0  # Nothing tells the event's writer from another, so it is taken as it comes.
+    MEAN = 1
+    SUM = 2  # For levels, and for cumulative counts.
+    DELTA = 3  # The value is a count since the event's `start`.
+    DELTA_RATE = 4  # It is such a count, per second.
+
+
+class Authorship(Record):
+    """Which process wrote an event."""
+
+    identity: Annotated[int, "u8"]  # A hash of the labels that were left out of its key, or 0.
+    start: float  # When the writer began to count what the event holds, or 0 if that is unknown.
+    blend: int  # A `Blend`.
+
+
 class Features(NamedTuple):
     """Event `i` carries the features `names[i]`, sorted, in the first columns of `values[i]`."""
 
@@ -62,13 +80,14 @@ class Batch:
     origins: Indices | None = None  # the record's place in its poll, or the line of a file
     written: Seconds | None = None  # when each event's record was written, or 0. Mutes go by it.
     histograms: Sequence[bytes | None] | None = None  # for the events of those kinds
+    authors: Records | None = None  # an `Authorship` each, if processes may share a series
 
     def __post_init__(self) -> None:
         # Kernels do not check their indices, so they would read past the end of a short column.
         size = len(self.keys)
         plain = self.features is None and self.labels is None and self.kinds is None
         plain = plain and self.origins is None and self.written is None and self.histograms is None
-        if plain and len(self.times) == len(self.values) == size:
+        if plain and self.authors is None and len(self.times) == len(self.values) == size:
             return
         names: tuple[str, ...] = (
             "times",
@@ -78,6 +97,7 @@ class Batch:
             "origins",
             "written",
             "histograms",
+            "authors",
         )
         columns = tuple(getattr(self, name) for name in names)
         names += "feature names", "feature values"
@@ -106,7 +126,8 @@ class Batch:
             of(self.times),
             of(self.values),
             self.features and Features(*map(of, self.features)),
-            *map(of, (self.labels, self.kinds, self.origins, self.written, self.histograms)),
+            *map(of, (self.labels, self.kinds, self.origins, self.written)),
+            *map(of, (self.histograms, self.authors)),
         )
 
     @staticmethod
@@ -117,7 +138,13 @@ class Batch:
             pairs = zip(columns, batches, strict=True)
             return list(chain(*(c or [None] * len(b) for c, b in pairs))) if any(columns) else None
 
-        features = kinds = written = None
+        def arrays(columns: list[Any], dtype: Any) -> Records | None:
+            if all(column is None for column in columns):
+                return None
+            pairs = zip(columns, batches, strict=True)
+            return np.concatenate([np.zeros(len(b), dtype) if c is None else c for c, b in pairs])
+
+        features = None
         if carried := [batch.features.values for batch in batches if batch.features]:
             names: list[tuple[str, ...]] = []
             values = np.zeros((sum(map(len, batches)), max(part.shape[1] for part in carried)))
@@ -126,23 +153,16 @@ class Batch:
                 values[len(names) : len(names) + len(own), : part.shape[1]] = part
                 names += own
             features = Features(names, values)
-        if any(batch.kinds is not None for batch in batches):
-            parts = [np.zeros(len(b), np.int8) if b.kinds is None else b.kinds for b in batches]
-            kinds = np.concatenate(parts)
-        if any(batch.written is not None for batch in batches):
-            stamps = [
-                np.zeros(len(b), np.uint32) if b.written is None else b.written for b in batches
-            ]
-            written = np.concatenate(stamps)
         return Batch(
             list(chain(*(batch.keys for batch in batches))),
             np.concatenate([batch.times for batch in batches]),
             np.concatenate([batch.values for batch in batches]),
             features,
             objects([batch.labels for batch in batches]),
-            kinds,
-            written=written,
+            arrays([batch.kinds for batch in batches], np.int8),
+            written=arrays([batch.written for batch in batches], np.uint32),
             histograms=objects([batch.histograms for batch in batches]),
+            authors=arrays([batch.authors for batch in batches], Authorship.dtype),
         )
 
 

@@ -72,7 +72,7 @@ def _move(old: Table, new: Table, slots: Indices, rule: int) -> list[Alert]:
     number = new.group(Home(rule, supplied, source.home.nursery))
     target, moved = new.groups[number], new.claim(old.keys[slots].tolist())
     raw(new.series)[moved], new.labels[moved] = raw(old.series)[slots], old.labels[slots]
-    new.tallies[moved] = old.tallies[slots]
+    new.tallies[moved], new.rosters[moved] = old.tallies[slots], old.rosters[slots]
     rows, sources = new.seat(moved, number), old.series["row"][slots]
     new.series["dirty"][moved] = True
     if isinstance(source.pool, Nursery):

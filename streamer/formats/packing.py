@@ -5,14 +5,15 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamer.errors import StreamerError
-from streamer.events import Batch, Indices
+from streamer.events import Authorship, Batch, Indices
 from streamer.formats.records.columns import flatten, lengths
 from streamer.formats.records.feature_maps import filled, spread
 
 VERSION = 1
+_AUTHOR = Authorship.dtype.newbyteorder("<")
 
 
 class Packed(msgspec.Struct, array_like=True, tag=VERSION, gc=False):
@@ -27,6 +28,7 @@ class Packed(msgspec.Struct, array_like=True, tag=VERSION, gc=False):
     feature_values: bytes  # each event's features in turn, without padding
     written: bytes = b""  # the released format ends before this
     histograms: list[bytes | None] = []
+    authors: bytes = b""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -47,6 +49,7 @@ def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
             values[filled(names, values.shape[1])].astype("<f8").tobytes(),
             b"" if batch.written is None else batch.written.astype("<u4").tobytes(),
             list(batch.histograms or ()),
+            b"" if batch.authors is None else batch.authors.astype(_AUTHOR, copy=False).tobytes(),
         )
     )
 
@@ -54,7 +57,7 @@ def pack(batch: Batch, indices: Indices | Sequence[int]) -> bytes:
 def unpack(payloads: Sequence[bytes]) -> Batch:
     """The events of all the records, in order. Each one's origin is the index of its record."""
     parts = list(map(_read, payloads))
-    features = labels = kinds = histograms = None
+    features = labels = kinds = histograms = authors = None
     if any(part.feature_names for part in parts):
         names = flatten(p.feature_names or [()] * len(p.keys) for p in parts)
         features = spread(names, _join([part.feature_values for part in parts], "<f8"))
@@ -64,6 +67,10 @@ def unpack(payloads: Sequence[bytes]) -> Batch:
         histograms = flatten(part.histograms or [None] * len(part.keys) for part in parts)
     if any(part.kinds for part in parts):
         kinds = _join([part.kinds or bytes(len(part.keys)) for part in parts], "i1")
+    if any(part.authors for part in parts):
+        authors = _join(
+            [p.authors or bytes(_AUTHOR.itemsize * len(p.keys)) for p in parts], _AUTHOR
+        )
     return Batch(
         flatten(part.keys for part in parts),
         _join([part.times for part in parts], "<f8"),
@@ -74,6 +81,7 @@ def unpack(payloads: Sequence[bytes]) -> Batch:
         np.repeat(np.arange(len(parts)), lengths([part.keys for part in parts])),
         _join([part.written or bytes(4 * len(part.keys)) for part in parts], "<u4"),
         histograms,
+        authors,
     )
 
 
@@ -88,6 +96,7 @@ def _read(payload: bytes) -> Packed:
         or len(part.written) not in (0, 4 * count)
         or {len(part.kinds), len(part.labels), len(part.feature_names)} - {0, count}
         or len(part.histograms) not in (0, count)
+        or len(part.authors) not in (0, _AUTHOR.itemsize * count)
         or len(part.feature_values) != 8 * sum(map(len, part.feature_names))
     ):
         raise _foreign("its columns differ in length")
@@ -101,5 +110,5 @@ def _foreign(cause: str) -> StreamerError:
     )
 
 
-def _join(chunks: list[bytes], dtype: str) -> NDArray[Any]:
+def _join(chunks: list[bytes], dtype: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(bytearray().join(chunks), dtype)  # A bytearray makes it writable.

@@ -8,6 +8,7 @@ from msgspec import Meta
 from streamer.detector.mutes import Mute
 from streamer.detector.snapshots.layouts import Layout
 from streamer.detector.table.histograms import TALLY_BYTES
+from streamer.detector.table.table import StoredRoster
 
 Small = Annotated[int, Meta(ge=0, lt=1 << 15)]
 Count = Annotated[int, Meta(ge=0, lt=1 << 48)]
@@ -53,3 +54,4 @@ class Block(msgspec.Struct, array_like=True):
     series: memoryview  # A record for each key.
     arrays: list[memoryview]  # The pool's rows, from the block's first to its last in use.
     tallies: list[Annotated[bytes, Meta(max_length=TALLY_BYTES)] | None] = []  # Empty if all None.
+    rosters: list[StoredRoster | None] = []  # The same.

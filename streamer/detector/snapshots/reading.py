@@ -84,7 +84,7 @@ def _restore(
         series_type, fill = table.series.dtype, _copier(group.pool, size)
     else:
         series_type, fill = head.series_layout.dtype(), _converter(group, head, version, entry)
-    keys, labels, tallies, records, counts = [], [], [], bytearray(), []
+    keys, labels, tallies, rosters, records, counts = [], [], [], [], bytearray(), []
     for block in blocks:
         content = _open(block, version, chunks)
         fill(content, block.block * size)
@@ -94,6 +94,7 @@ def _restore(
         keys += own_keys
         labels += own_labels
         tallies += content.tallies or [None] * len(own_keys)
+        rosters += content.rosters or [None] * len(own_keys)
         records += content.series
     _require(set(map(type, keys)) <= {str}, "a key is not text")
     _require(set(map(type, labels)) <= {dict, type(None)}, "labels are not a map")
@@ -103,6 +104,7 @@ def _restore(
         series["size"] = sizes(keys, labels)
     copy_fields(table.series, slots, series)
     table.labels[slots], table.tallies[slots] = labels, np.array(tallies, object)
+    table.rosters[slots] = np.fromiter(rosters, object, len(keys))
     # A table that is being loaded has no free slots, so these are its last ones.
     series = table.used[table.places.size - len(slots) :]
     _check_series(

@@ -99,4 +99,5 @@ def _pack(table: Table, group: Group, block: int, size: int) -> Block:
         as_bytes(series),
         [as_bytes(array[rows]) for array in group.pool.arrays.values()],
         tallies if any(tallies := table.tallies[slots].tolist()) else [],
+        rosters if any(rosters := table.rosters[slots].tolist()) else [],
     )

@@ -32,6 +32,8 @@ WAITING = 1024  # This many new keys can get a slot in one round, beyond the roo
 NO_LIMIT = 1 << 62
 NO_SLOTS = np.zeros(0, np.int64)
 BLANK = raw(np.zeros(1, Series.dtype))
+# The records of a series' writers, and the last histogram of each by its serial number.
+StoredRoster = tuple[bytes, dict[int, bytes]]
 
 
 @dataclass
@@ -67,6 +69,7 @@ class Table:
         # The labels of each series' first event go on the records that are about no one event.
         self.labels = np.zeros(0, object)
         self.tallies = np.zeros(0, object)  # The bytes of a histogram's `BucketTally`, or None.
+        self.rosters = np.zeros(0, object)  # The `StoredRoster` of a series' writers, or None.
         self.groups: dict[int, Group] = {}
         self._numbers: dict[Home, int] = {}
         self.has_optional_features = False  # Whether any group is `optional`.
@@ -206,6 +209,7 @@ class Table:
             self.keys = np.append(self.keys, np.empty(more, object))
             self.labels = np.append(self.labels, np.empty(more, object))
             self.tallies = np.append(self.tallies, np.empty(more, object))
+            self.rosters = np.append(self.rosters, np.empty(more, object))
         self.keys[slots], self.labels[slots] = np.array(keys, object), None
         self.slots.update(zip(keys, slots.tolist(), strict=True))
         return slots
@@ -266,7 +270,7 @@ class Table:
         """Free slots that have no row."""
         for key in self.keys[slots].tolist():
             del self.slots[key]
-        self.keys[slots] = self.labels[slots] = self.tallies[slots] = None
+        self.keys[slots] = self.labels[slots] = self.tallies[slots] = self.rosters[slots] = None
         raw(self.series)[slots] = BLANK
         self.places.give_back(slots)
         self._prune()
