@@ -34,7 +34,7 @@ class Monitor:
         self._metrics = make_wsgi_app(self)
         host, port = settings.metrics_host, getattr(settings, port_setting)
         try:
-            self._server = (_IPv6Server if ":" in host else _Server)((host, port), _Handler)
+            self._server = (_IPv6Server if ":" in host else _Server)((host, port), _QuietHandler)
         except OSError as error:
             raise StreamerError(
                 f"Cannot serve metrics on {host}:{port}: {error.strerror}. "
@@ -140,7 +140,7 @@ class _IPv6Server(_Server):
     address_family = socket.AF_INET6
 
 
-class _Handler(WSGIRequestHandler):
+class _QuietHandler(WSGIRequestHandler):
     timeout = 30  # a silent client must not hold a thread for ever
 
     def log_message(self, *_: Any) -> None:

@@ -3,6 +3,8 @@
 import argparse
 import base64
 import contextlib
+import fcntl
+import random
 import shutil
 import signal
 import socket
@@ -65,25 +67,47 @@ REPLICATION = (
     "offsets.topic.replication.factor",
     "transaction.state.log.replication.factor",
 )
+# Linux never hands out these ports by itself, to a client or to a server that asks for port 0.
+PORTS = range(20_000, 32_000)
+_claims = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that stays free for the caller, even while its server is not running.
+
+    Holding the UDP port of the same number tells other test processes that it is taken.
+    """
+    for port in random.SystemRandom().sample(PORTS, 100):
+        claim = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            claim.bind(("127.0.0.1", port))
+            with socket.socket() as probe:
+                probe.bind(("127.0.0.1", port))
+        except OSError:
+            claim.close()
+        else:
+            _claims.append(claim)
+            return port
+    raise RuntimeError(f"Found no free port in {PORTS}.")
 
 
-def libraries(name="kafka", jars=BROKER_JARS):
-    """The folder of these jars and all that they need, which Maven fetches once."""
-    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"{name}-{VERSION}"
-    if not cached.exists():
-        with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
-            wanted = "".join(DEPENDENCY.format(*jar.split(":")) for jar in jars)
-            Path(folder, "pom.xml").write_text(POM.format(wanted))
-            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
-            options = ["-B", "-q", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
-            subprocess.run(["mvn", *options, goal], cwd=folder, check=True)
-            Path(folder, "jars").rename(cached)
+def libraries():
+    """The folder of Kafka's jars, which Maven fetches once."""
+    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"kafka-{VERSION}"
+    with (cached.parent / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Workers start together, and one fetches for all.
+        if not cached.exists():
+            _fetch(cached)
     return cached
+
+
+def _fetch(cached):
+    with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
+        Path(folder, "pom.xml").write_text(POM)
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+        options = ["-B", "-q", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
+        subprocess.run(["mvn", *options, goal], cwd=folder, check=True)
+        Path(folder, "jars").rename(cached)
 
 
 def java(main, *arguments, flags=QUICK_START, plugins=()):

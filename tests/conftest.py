@@ -10,10 +10,19 @@ from tests.programs import require
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 
+# The broker's tests mostly wait, so two workers take about half as long as one, even on two cores.
+# More would compete for those cores with the brokers, whose timeouts are short.
+WORKERS = 2
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Only the whole suite is shared out. Named tests run in this process, unless `-n` is given."""
+    return WORKERS if config.args == config.getini("testpaths") else 0
+
 
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
-    """A broker at `.bootstrap`, shared by all tests. To restart one, make a `Broker`."""
+    """A broker at `.bootstrap`, shared by a worker's tests. To restart one, make a `Broker`."""
     if address := os.environ.get("TEST_KAFKA"):
         yield SimpleNamespace(bootstrap=address)
     else:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+PATIENCE = 180  # Seconds. A wait may include compiling the detector on a busy machine.
 PACKAGES = {
     "java": "default-jre-headless",
     "mvn": "maven",
@@ -22,7 +23,7 @@ def require(*programs):
             pytest.skip(f"Needs {program}. {cure}")
 
 
-def eventually(probe, seconds=90):
+def eventually(probe, seconds=PATIENCE):
     """What `probe` returns, once that is true. The limit only turns a hang into a failure."""
     deadline = time.monotonic() + seconds
     while not (result := probe()):

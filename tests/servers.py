@@ -7,8 +7,9 @@ import sys
 import threading
 import urllib.error
 import urllib.request
-from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import yaml
@@ -51,7 +52,7 @@ def serving(answer, tls=None):
     That returns a status, a document for JSON and perhaps headers, or None to hang up.
     """
 
-    class Handler(BaseHTTPRequestHandler):
+    class AnsweringHandler(BaseHTTPRequestHandler):
         def do_GET(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             if reply := answer(self.path, self.headers, body):
@@ -68,7 +69,7 @@ def serving(answer, tls=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), AnsweringHandler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -92,7 +93,7 @@ def prometheus(folder, *ports):
         for job, port in zip(config["scrape_configs"], ports, strict=False)
     ]
     config |= {
-        "global": {"scrape_interval": "250ms"},
+        "global": {"scrape_interval": "500ms"},
         "rule_files": [str(shipped / name) for name in config["rule_files"]],
         "alerting": {},
         "scrape_configs": jobs,
@@ -100,12 +101,19 @@ def prometheus(folder, *ports):
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
 
-    def query(expression):
-        status, text = get(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
+    def ask(**parameters):
+        status, text = get(f"http://{address}/api/v1/query?{urlencode(parameters)}")
         assert status == 200, text
         return [
             (each["metric"], float(each["value"][1])) for each in json.loads(text)["data"]["result"]
         ]
+
+    def query(expression):
+        # A scrape fails if it takes longer than the interval, and then all of its series vanish
+        # until the next one. So ask about the moment of a scrape that has succeeded.
+        up = f'up{{job="{jobs[0]["job_name"]}"}}'
+        ((_, moment),) = eventually(lambda: ask(query=f"timestamp({up}) and {up} == 1"))
+        return ask(query=expression, time=moment)
 
     with running(
         "prometheus",
@@ -155,29 +163,12 @@ def alertmanager(folder, port, webhook=None, slack=None):
 
 @contextlib.contextmanager
 def recorder():
-    """A server that keeps what is posted to it, in `messages`. It answers GET with `status`."""
+    """A webhook at `url`, which keeps what is posted to it in `messages`."""
+    messages = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"ok")
+    def answer(path, headers, body):
+        messages.append(json.loads(body))
+        return 200, {"ok": True}, ("Content-Type", "application/json")  # Slack says the same.
 
-        def do_GET(self):
-            server.requests.append((self.path, self.headers["Authorization"]))
-            self.send_response(server.status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.messages, server.requests = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    with serving(answer) as url:
+        yield SimpleNamespace(url=url, messages=messages)

@@ -26,7 +26,7 @@ from streamer.events import Batch
 from streamer.formats.encoder import json_lines
 from streamer.metrics import Metrics
 from tests.broker import free_port
-from tests.programs import eventually
+from tests.programs import PATIENCE, eventually
 from tests.servers import STREAMER, get, running
 
 START = 1_700_000_000
@@ -197,7 +197,7 @@ class Site:
         offsets = self.cluster.group_offsets(self.group)
         return {partition: entry.offset for partition, entry in offsets.items()}
 
-    def drain(self, seconds=90, alive=lambda: None):
+    def drain(self, seconds=PATIENCE, alive=lambda: None):
         """Wait until all input is scored, and its alerts can be read."""
         for topic in (self.input, self.settings.routed_topic):
             ends = self.offsets(topic)

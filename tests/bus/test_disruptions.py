@@ -284,13 +284,14 @@ def test_a_busy_worker_commits_in_bounded_rounds_and_is_not_waiting(sites, monke
         sizes.append(sum(record.topic == site.alerts_topic for record in written.records))
         commit(committer, written, generation)
 
-    site.send(FIRST)
     monkeypatch.setattr(LiveDecoder, "read", slowly)
     monkeypatch.setattr(transaction.Committer, "commit", measured)
     monkeypatch.setattr(transaction, "ROUND_BYTES", 100_000)
     monkeypatch.setattr(worker, "read_limits", lambda _: ReadLimits(piece_records=100))
     monkeypatch.setattr(health, "PATIENCE_SECONDS", 0.05)
-    site.run(commit_interval=0.3, **ALL)
+    with site.worker(commit_interval=0.3, **ALL):
+        caplog.clear()  # It may have had to wait for its group.
+        site.send(FIRST)
     assert 0 < max(sizes) < 300 and "Waiting" not in caplog.text
     assert by_key(site.alerts()) == scored(FIRST, **ALL)
 

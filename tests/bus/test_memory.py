@@ -104,7 +104,7 @@ def test_the_limit_holds_for_all_partitions_together_and_in_a_replay(
     first, second = fleet(300, 4), fleet(300, 4, start=4)
     site.send(first)
     with site.worker(crash=True, **megabytes_are_series) as metrics:
-        eventually(lambda: total(metrics, "memory_limited"), 30)
+        eventually(lambda: total(metrics, "memory_limited"))
     assert "fill their share of max_memory = 750" in caplog.text
     # The next owner has plenty of room, but must replay with the limits that applied at the time.
     with site.worker(**megabytes_are_series | {"max_memory": 4000}) as metrics:

@@ -43,6 +43,7 @@ def test_a_daily_series_outlasts_a_flood_and_dead_series():
 
 
 def test_more_series_than_room_do_not_thrash(caplog):
+    caplog.set_level("WARNING", "streamer")  # Whether anything is compiled here varies.
     detector = Detector(model="normal", max_series=100)
     detector.feed(fleet(names("k", 150), 80))
     assert detector.census().ready >= 90

@@ -80,6 +80,7 @@ def test_a_counted_key_seen_once_gets_its_empty_buckets_with_its_second_event():
 
 
 def test_at_the_limit_steady_series_stay_and_one_off_keys_give_way(caplog):
+    caplog.set_level("WARNING", "streamer")  # Whether anything is compiled here varies.
     detector = Detector(model="normal")
     assert detector.limit_memory(MIB).changed and not detector.limit_memory(MIB).changed
     for minute, time in enumerate(minutes(40)):

@@ -17,7 +17,7 @@ from tests.broker import Broker, free_port
 from tests.ops.alerts import opened, resolved
 from tests.ops.topics import FreshTopics
 from tests.programs import eventually, require
-from tests.servers import STREAMER, alertmanager, get, recorder, running
+from tests.servers import STREAMER, alertmanager, get, recorder, running, serving
 
 
 @pytest.fixture
@@ -152,7 +152,8 @@ def test_alerts_keep_firing_through_an_outage_of_kafka(tmp_path, webhook):
             eventually(lambda: renewals.add(alerts()[0]["endsAt"]) or len(renewals) == 3)
             eventually(lambda: rig.status("readyz") == 503)
             assert rig.status("healthz") == 200
-            assert "is away, or refuses the sign-in" in (tmp_path / "forward.log").read_text()
+            log = tmp_path / "forward.log"
+            eventually(lambda: "is away, or refuses the sign-in" in log.read_text())
             broker.start()
             rig.publish(resolved("db", time.time()))
             eventually(lambda: rig.notified("resolved") and rig.status("readyz") == 200)
@@ -187,20 +188,27 @@ def test_notices_a_promotion_the_hold_of_a_new_level_and_a_reload(rig):
         config.write_text("forward_hold = -1")
         process.send_signal(signal.SIGHUP)
         eventually(lambda: "the old one stays. Wrong setting forward_hold" in log.read_text())
-        metrics = get(f"http://127.0.0.1:{rig.metrics_port}/metrics")[1]
-        assert 'streamer_config_refused{worker="0"} 1' in metrics and keys(alerts) == {"db"}
+        metrics = f"http://127.0.0.1:{rig.metrics_port}/metrics"
+        eventually(lambda: 'streamer_config_refused{worker="0"} 1' in get(metrics)[1])
+        assert keys(alerts) == {"db"}
         config.write_text("forward_hold = 0.001")
         process.send_signal(signal.SIGHUP)
         eventually(lambda: keys(alerts) == set())
 
 
 @pytest.mark.parametrize("status", [200, 302, 401])
-def test_what_is_not_alertmanager_is_reported_without_the_secret(webhook, caplog, status):
-    webhook.status = status
+def test_what_is_not_alertmanager_is_reported_without_the_secret(caplog, status):
+    requests = []
+
+    def answer(path, headers, body):
+        requests.append((path, headers["Authorization"]))
+        return status, "", ("Location", "/elsewhere")
+
     settings = ForwardSettings(alertmanager_authorization="Bearer hunter2")
-    target = Alertmanager(f"{webhook.url}/prefix/", settings, "alerts")
-    target.sync({}, repeat=True)
-    ((path, authorization),) = webhook.requests
+    with serving(answer) as url:
+        target = Alertmanager(f"{url}/prefix/", settings, "alerts")
+        target.sync({}, repeat=True)
+    ((path, authorization),) = requests
     assert path.startswith("/prefix/api/v2/alerts?") and authorization == "Bearer hunter2"
     assert not target.in_step and f"answered {status}" in caplog.text
     assert "hunter2" not in caplog.text

@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -148,11 +149,14 @@ def test_a_transaction_goes_in_and_comes_out(at, listener, given):
     consumer.close()
 
 
-def refusal(settings, connect=connection.admin):
+def refusal(settings, connect=connection.admin, patient=True):
     with pytest.raises(StreamerError) as caught:
         connect(settings)
     line = str(caught.value)
     assert "\n" not in line and "hunter" not in line
+    # A refusal takes all of its timeout. A short one may pass before a busy broker has answered.
+    if patient and "no answer" in line:
+        return refusal(replace(settings, connect_timeout=20), connect, patient=False)
     return caught.value
 
 
@@ -237,9 +241,8 @@ def test_an_absent_broker_may_come_back_and_leaves_no_thread(connect):
 def test_a_port_that_never_answers():
     with socket.create_server(("127.0.0.1", 0)) as mute:
         address = f"127.0.0.1:{mute.getsockname()[1]}"
-        assert "no answer" in str(
-            refusal(KafkaSettings(bootstrap_servers=address, connect_timeout=0.3))
-        )
+        settings = KafkaSettings(bootstrap_servers=address, connect_timeout=0.3)
+        assert "no answer" in str(refusal(settings, patient=False))
 
 
 def test_a_broker_that_advertises_a_wrong_address(at):
@@ -293,10 +296,10 @@ def test_check_names_each_missing_right(over_sasl, at, command):
         deny("CLUSTER", "kafka-cluster", "CREATE")
         # As on a managed service, the brokers' own settings cannot be read.
         deny("CLUSTER", "kafka-cluster", "DESCRIBE_CONFIGS")
-    eventually(lambda: reported("a", "denies Delete on the topic 'a.routed'"), 30)
-    eventually(lambda: reported("b", "denies Read on the group 'b'"), 30)
-    eventually(lambda: reported("c", "Write on transactional ids with the prefix 'c-'"), 30)
-    eventually(lambda: reported("d", "Cannot create the topic 'd.routed'"), 30)
+    eventually(lambda: reported("a", "denies Delete on the topic 'a.routed'"))
+    eventually(lambda: reported("b", "denies Read on the group 'b'"))
+    eventually(lambda: reported("c", "Write on transactional ids with the prefix 'c-'"))
+    eventually(lambda: reported("d", "Cannot create the topic 'd.routed'"))
     assert command("check", "--group=e", "--input-topic=empty")[0] == 0
 
 
@@ -320,7 +323,7 @@ def test_the_service_works_over_sasl_and_leaves_its_password_nowhere(
 def test_a_wrong_password_ends_a_command_with_one_line(over_sasl, monkeypatch):
     monkeypatch.setenv("STREAMER_SASL_PASSWORD", WRONG)
     done = subprocess.run(
-        [*STREAMER, "tail", "--connect-timeout=2"], capture_output=True, text=True
+        [*STREAMER, "tail", "--connect-timeout=5"], capture_output=True, text=True
     )
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1 and "Check the password" in line and WRONG not in line

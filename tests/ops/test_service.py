@@ -188,5 +188,5 @@ def test_a_fault_reaches_alertmanager_and_the_dashboard(service, alerts, tmp_pat
         table, *counts = queries_of("streamer-forward")
         row = {"outage": alert["labels"]["outage"], "summary": alert["annotations"]["summary"]}
         assert eventually(lambda: service.query(table)) == [(row, 1)]
-        eventually(lambda: [service.query(each)[0][1] for each in counts] == [1, 1, 0])
+        eventually(lambda: [n for each in counts for _, n in service.query(each)] == [1, 1, 0])
     assert alert["labels"].items() >= {"key": "shop.1", "team": "shop", "severity": "page"}.items()

@@ -144,7 +144,7 @@ def test_compaction_leaves_a_batch_that_cannot_be_read(
 
     with monkeypatch.context() as unmended:
         unmended.setattr(connection.internals, "mend_fetching", lambda consumer: None)
-        eventually(trapped, 40)
+        eventually(trapped)
     assert {record.value for record in site.records(topic)} == {b"new"}
     ((partition, end),) = site.offsets(topic).items()
     span = reader.span(partition, Position(0), end)

@@ -120,7 +120,7 @@ def test_a_new_leader_changes_nothing(site):
         site.drain()
         site.move_leaders(site.input)
         site.send(second)
-        eventually(lambda: metrics.ready, 30)
+        eventually(lambda: metrics.ready)
     assert total(metrics, "disruptions_total") == total(metrics, "recoveries_total") == 0
     assert by_key(site.alerts()) == scored(first + second, **ALL)
 
