@@ -238,7 +238,7 @@ def test_features_are_the_columns_named(load):
         (f"time,a,b\n{T},1,2\ntime,b,a\n{T},2,1\n", {}, "Line 3 starts a table"),
         ("start,end,n\n2026-01-01,2026-01-02,1\n", {}, "'start' and 'end'.*--timestamp"),
         (b"PK\x03\x04....", {}, "save it as CSV"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "Cannot read .*cpu.csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {}, "Cannot read .*cpu.csv"),
     ],
 )
 def test_refusals_name_the_cure(load, content, flags, message):
