@@ -24,8 +24,8 @@ from streamer.detector.table import eviction
 from streamer.detector.table.arrays import raw, runs
 from streamer.detector.table.features import NO_FEATURES, aligned
 from streamer.detector.table.groups import Group
-from streamer.detector.table.hints import NO_HINTS, hints_for
 from streamer.detector.table.histograms import take_histograms
+from streamer.detector.table.intake_hints import NO_HINTS, hints_for
 from streamer.detector.table.muted import muted_points
 from streamer.detector.table.table import NO_SLOTS, Table
 from streamer.detector.watch import Watch
