@@ -1,6 +1,7 @@
 """Writes alerts as bytes, and reads them back."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,10 +11,23 @@ from streamer.events import Alert
 from streamer.formats.records.encodings import is_msgpack
 
 _JSON = msgspec.json.Encoder()  # It writes NaN and infinity as null, as strict JSON needs.
+_MSGPACK = msgspec.msgpack.Encoder()
+
+
+class Encoded(NamedTuple):
+    """Alerts that follow each other in one buffer."""
+
+    data: bytearray
+    ends: list[int]
 
 
 def encoder(settings: OutputSettings) -> Callable[[Alert], bytes]:
-    return _JSON.encode if settings.output_format == "json" else msgspec.msgpack.Encoder().encode
+    return _codec(settings).encode
+
+
+def encode_all(settings: OutputSettings, alerts: Sequence[Alert]) -> Encoded:
+    data, append = bytearray(), _codec(settings).encode_into
+    return Encoded(data, [append(alert, data, -1) or len(data) for alert in alerts])
 
 
 def json_lines(alerts: Sequence[Alert]) -> bytes:
@@ -28,3 +42,7 @@ def read_alert(payload: bytes) -> Alert:
     except (ValueError, RecursionError) as error:
         raise StreamerError(f"The record is not an alert: {error}.") from None
     return alert
+
+
+def _codec(settings: OutputSettings) -> msgspec.json.Encoder | msgspec.msgpack.Encoder:
+    return _JSON if settings.output_format == "json" else _MSGPACK

@@ -7,12 +7,14 @@ its id, and removes the file as it strikes. DEFECT breaks the guarantee on purpo
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 from kafka import KafkaProducer
 
 from streamer.bus.client.member import Member
 from streamer.bus.client.reader import PartitionReader
+from streamer.bus.client.transaction import Committer, Outgoing
 from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpointer
 from streamer.cli import main
@@ -29,25 +31,20 @@ def rig(order, defect):
             order.unlink()
             os.kill(os.getpid(), signal.Signals[words[0]])
 
-    begin, send, load = KafkaProducer.begin_transaction, KafkaProducer.send, snapshots.load
+    write, load = Committer._write, snapshots.load
     add_offsets, commit = (
         KafkaProducer.send_offsets_to_transaction,
         KafkaProducer.commit_transaction,
     )
 
-    def rigged_begin(producer):
+    def rigged_write(committer, records):
         nonlocal alerts
-        alerts = False
-        begin(producer)
-
-    def rigged_send(producer, topic, value, key, *rest):
-        nonlocal alerts
-        if topic.endswith(".out") and not alerts:
-            alerts = True
+        if alerts := any(record.topic.endswith(".out") for record in records):
             strike("scored")
-        if key == entries.MANIFEST:  # its chunks are in the log by then
-            strike("checkpoint", producer.flush)
-        return send(producer, topic, value, key, *rest)
+        for place, record in enumerate(records):
+            if isinstance(record, Outgoing) and record.key == entries.MANIFEST:
+                strike("checkpoint", partial(write, committer, records[:place]))  # its chunks
+        write(committer, records)
 
     def rigged_add_offsets(producer, offsets, generation):
         if alerts:
@@ -65,7 +62,7 @@ def rig(order, defect):
         strike("restore")
         return load(*snapshot)
 
-    KafkaProducer.begin_transaction, KafkaProducer.send = rigged_begin, rigged_send
+    Committer._write = rigged_write
     KafkaProducer.send_offsets_to_transaction = rigged_add_offsets
     KafkaProducer.commit_transaction = rigged_commit
     snapshots.load = rigged_load

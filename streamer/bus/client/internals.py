@@ -3,14 +3,21 @@
 A new release of kafka-python may change any of them. A test in tests/bus/client says which.
 """
 
+import contextlib
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kafka import TopicPartition
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
+from kafka.producer.future import FutureRecordMetadata
+from kafka.producer.producer_batch import ProducerBatch
+
+if TYPE_CHECKING:  # Importing it would load numba, which commands such as `tail` have no use for.
+    from streamer.bus.client.assembly import OutgoingBatch
 
 
 class Fetched(NamedTuple):
@@ -110,12 +117,57 @@ def send(admin: Any, requests: dict[int, Any], seconds: float) -> list[Any]:
     return list(manager.run(exchange))
 
 
-def limit_requests(producer: Any, size: int) -> None:
-    """Put at most so many bytes of batches in one request, unless a single batch is larger.
+class Unwritten(NamedTuple):
+    """A record that the broker has not acknowledged."""
 
-    The public `max_request_size` would also refuse any single record of that size.
+    partition: TopicPartition
+    size: int  # of its key and value
+    error: Exception | None  # None if the time ran out first
+    was_sent: bool  # False if its batch never left the client
+
+
+class SentBatch(ProducerBatch):  # type: ignore[misc]
+    """Puts a finished batch in the queue of a transactional producer, as `send` does for a record.
+
+    `send` costs many times as much for each record as all the rest of its way to the broker. From
+    the queue on, the client treats this batch as one of its own. It adds the partition to the
+    transaction, numbers the batch, sends it again to a new leader, and splits it if too large.
     """
-    producer._sender.config["max_request_size"] = size
+
+    def __init__(self, producer: Any, batch: "OutgoingBatch") -> None:
+        super().__init__(partition := TopicPartition(batch.topic, batch.partition), batch)
+        del self._record_futures  # The property below takes its place.
+        self._first = self._future(0)
+        producer.partitions_for(batch.topic)  # which waits for the topic's metadata
+        producer._transaction_manager.maybe_add_partition_to_transaction(partition)
+        queues = producer._accumulator
+        with queues._tp_lock(partition):
+            queues._batches[partition].append(self)
+            queues._incomplete.add(self)
+        producer._sender.wakeup()
+
+    def first_unwritten(self, deadline: float) -> Unwritten | None:
+        """Wait for the broker's answers. None means that it has acknowledged every record."""
+        for place, future in enumerate(self._awaited()):
+            with contextlib.suppress(Exception):  # The future keeps its error.
+                future.get(max(0, deadline - time.monotonic()))
+            if not future.succeeded():
+                size, was_sent = self.records.record_bytes(place), self.drained is not None
+                return Unwritten(self.topic_partition, size, future.exception, was_sent)
+        return None
+
+    def _awaited(self) -> Iterator[Any]:
+        """The first record stands for all, unless the batch was split before that was done."""
+        yield self._first
+        yield from vars(self).get("_record_futures", [])[1:]
+
+    @cached_property
+    def _record_futures(self) -> list[Any]:
+        """The client asks for these only when it splits the batch, to hand them to the parts."""
+        return [self._first, *map(self._future, range(1, self.record_count))]
+
+    def _future(self, place: int) -> Any:
+        return FutureRecordMetadata(self.produce_future, place, None, None, -1, -1, -1)
 
 
 def abandon(producer: Any) -> None:

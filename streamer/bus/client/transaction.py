@@ -3,15 +3,18 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from kafka import TopicPartition
-from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError, UnknownError
+from kafka.errors import KafkaError, KafkaTimeoutError, MessageSizeTooLargeError
 
-from streamer.bus.client import connection, internals
+from streamer.bus.client import assembly, connection, internals
+from streamer.bus.client.assembly import Outgoing as Outgoing
+from streamer.bus.client.assembly import OutgoingBatch, Parcel
 from streamer.bus.client.positions import Committed
 from streamer.config.service import ServiceSettings
 from streamer.errors import StreamerError
@@ -22,7 +25,7 @@ BATCH_BYTES = 256 << 10
 ROUND_BYTES = 64 << 20  # of output in memory, after which a round ends early
 ROUND_POINTS = 2_000_000  # one event can close thousands of buckets
 OBJECT_BYTES = 250  # that Python needs for a record, beside its value
-FLUSH_BYTES = 16 << 20  # the client's send buffer has no bound of its own
+FLUSH_BYTES = 16 << 20  # that may await acknowledgement: the client has no bound of its own
 STEP_SECONDS = 20.0
 
 
@@ -30,27 +33,17 @@ class WriteRefused(KafkaError):  # type: ignore[misc]
     """A broker has answered a write with an error."""
 
 
-class Outgoing(NamedTuple):
-    """A record to be written. In a compacted topic, a value of None deletes the key."""
-
-    topic: str
-    partition: int
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes]] | None = None
-
-
 @dataclass
 class Transaction:
     """Gathered in memory, so that Kafka holds it open only while it is being written."""
 
-    records: list[Outgoing] = field(default_factory=list)
+    records: list[Outgoing | Parcel] = field(default_factory=list)
     offsets: dict[TopicPartition, Committed] = field(default_factory=dict)
     afterwards: list[Callable[[], object]] = field(default_factory=list)  # run once committed
     size: int = 0  # the bytes that it holds, or will hold once urgent checkpoints are added
     points: int = 0  # that were scored for it
 
-    def add(self, records: Iterable[Outgoing]) -> None:
+    def add(self, records: Iterable[Outgoing | Parcel]) -> None:
         added = list(records)
         self.records += added
         self.size += sum([_size(record) for record in added])
@@ -72,17 +65,16 @@ class Committer:
         request_bytes: int = REQUEST_BYTES,
     ) -> None:
         self._seconds = min(STEP_SECONDS, settings.transaction_timeout)
+        self._batch_bytes = min(batch_bytes, request_bytes)
         self._producer = connection.producer(
             settings,
             transactional_id=name,
             transaction_timeout_ms=int(settings.transaction_timeout * 1000),
-            batch_size=min(batch_bytes, BATCH_BYTES),
-            max_request_size=RECORD_BYTES,
+            batch_size=self._batch_bytes,
+            max_request_size=request_bytes,  # A single batch that is larger is still sent.
             max_block_ms=int(STEP_SECONDS * 1000),
-            linger_ms=1000,  # `flush` ends the wait
             retry_backoff_ms=10,  # the broker often needs a moment to finish the last transaction
         )
-        internals.limit_requests(self._producer, request_bytes)
 
     def start(self) -> None:
         """This also aborts whatever an earlier producer of the same name left open."""
@@ -105,33 +97,33 @@ class Committer:
             self._producer.close(timeout=0)
         internals.abandon(self._producer)
 
-    def _write(self, records: list[Outgoing]) -> None:
-        send, size = self._producer.send, 0
-        sent: list[tuple[Any, Outgoing]] = []
-        try:
-            for record in records:
-                topic, partition, key, value, headers = record
-                sent.append((send(topic, value, key, headers, partition), record))
-                size += len(value or b"") + OBJECT_BYTES
-                if size > FLUSH_BYTES:
-                    waiting, sent, size = sent, [], 0
-                    self._confirm(waiting)
-        finally:  # `send` raises once an earlier record has failed, and that one knows the cause
-            self._confirm(sent)
+    def _write(self, records: list[Outgoing | Parcel]) -> None:
+        sent: deque[internals.SentBatch] = deque()
+        size = 0
+        for batch in _in_turn(records, self._batch_bytes):
+            try:
+                sent.append(internals.SentBatch(self._producer, batch))
+            except KafkaError:  # It takes no batch once one has failed, and that one has the cause.
+                while sent:
+                    self._confirm_oldest(sent)
+                raise
+            size += batch.size_in_bytes()
+            while size > FLUSH_BYTES:
+                size -= self._confirm_oldest(sent)
+        while sent:
+            self._confirm_oldest(sent)
 
-    def _confirm(self, sent: list[tuple[Any, Outgoing]]) -> None:
-        """See that each record was written, since the client would commit even if one failed."""
+    def _confirm_oldest(self, sent: deque[internals.SentBatch]) -> int:
+        """Wait until the first batch is written, and return its size.
+
+        Each must be seen to succeed, since the client would commit even if one had failed.
+        """
         deadline = time.monotonic() + self._seconds
-        while sent and time.monotonic() < deadline:
-            # The client raises UnknownError when it has split a batch that was too large.
-            with contextlib.suppress(UnknownError, KafkaTimeoutError):
-                self._producer.flush(self._seconds)
-                break
-        if unsent := [pair for pair in sent if not pair[0].succeeded()]:
-            # Once a record has failed, so do all later ones, with an error that says less.
-            causes = [pair for pair in unsent if _too_large(pair[0])]
-            causes += [pair for pair in unsent if pair[0].failed()]
-            raise _failure(*(causes or unsent)[0])
+        oldest = sent.popleft()
+        if unwritten := oldest.first_unwritten(deadline):
+            others = filter(None, [each.first_unwritten(deadline) for each in sent])
+            raise _failure([unwritten, *others])
+        return int(oldest.records.size_in_bytes())
 
     def _limit(self, call: Callable[..., object], *arguments: Any) -> None:
         """Make one of the client's transactional calls, which have no timeout of their own."""
@@ -150,26 +142,39 @@ class Committer:
             raise KafkaTimeoutError(f"no answer to a commit in {self._seconds:g} s") from None
 
 
-def _size(record: Outgoing) -> int:
+def _in_turn(records: list[Outgoing | Parcel], batch_bytes: int) -> Iterator[OutgoingBatch]:
+    """A batch for each partition in turn, since a partition has only one on its way at a time."""
+    queues = defaultdict(list)
+    for record in records:
+        queues[record.topic, record.partition].append(record)
+    turns = deque(assembly.batches(queue, batch_bytes) for queue in queues.values())
+    while turns:
+        if batch := next(turn := turns.popleft(), None):
+            turns.append(turn)
+            yield batch
+
+
+def _size(record: Outgoing | Parcel) -> int:
+    if isinstance(record, Parcel):
+        return OBJECT_BYTES + record.size
     size = OBJECT_BYTES + len(record.key or b"") + len(record.value or b"")
     for name, text in record.headers or ():
         size += OBJECT_BYTES + len(name) + len(text)
     return size
 
 
-def _too_large(future: Any) -> bool:
-    return isinstance(future.exception, MessageSizeTooLargeError)
-
-
-def _failure(future: Any, record: Outgoing) -> Exception:
-    if _too_large(future):
-        size = len(record.key or b"") + len(record.value or b"")
+def _failure(unwritten: list[internals.Unwritten]) -> Exception:
+    """Once a record has failed, so do all that wait to be sent. This finds the one at fault."""
+    tried = [each for each in unwritten if each.was_sent and each.error]
+    if too_large := [each for each in tried if isinstance(each.error, MessageSizeTooLargeError)]:
+        size, topic = max((each.size, each.partition.topic) for each in too_large)
         return StreamerError(
-            f"The topic {record.topic!r} refuses a record of {size:,} bytes as too large. "
+            f"The topic {topic!r} refuses a record of {size:,} bytes as too large. "
             "Raise its max.message.bytes. The service then goes on from where it stopped."
         )
-    where = f"{record.topic}[{record.partition}]"
-    if future.failed() and not isinstance(future.exception, KafkaTimeoutError):
-        return WriteRefused(f"a write to {where} failed with {future.exception}")
-    cause = future.exception or "no acknowledgement"
+    first = (tried or [each for each in unwritten if each.error] or unwritten)[0]
+    where = f"{first.partition.topic}[{first.partition.partition}]"
+    if first.error and not isinstance(first.error, KafkaTimeoutError):
+        return WriteRefused(f"a write to {where} failed with {first.error}")
+    cause = first.error or "no acknowledgement"
     return KafkaTimeoutError(f"a write to {where} failed with {cause}")  # type: ignore[no-any-return]

@@ -7,12 +7,12 @@ from typing import Any
 from kafka import TopicPartition
 from msgspec import structs
 
+from streamer.bus.client.assembly import Parcel, by_key
 from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import Piece
 from streamer.bus.client.transaction import Outgoing, Transaction
 from streamer.bus.routing.decision import cause_in_records
 from streamer.bus.routing.homes import listing
-from streamer.bus.routing.placement import java_hash
 from streamer.bus.runtime.context import TICK_SECONDS, Context
 from streamer.bus.runtime.steps import (
     Events,
@@ -37,7 +37,7 @@ from streamer.config.fields import build, fields
 from streamer.config.input import NAMING, InputSettings
 from streamer.detector import Detector, Outcome
 from streamer.events import Alert, Reject
-from streamer.formats.encoder import encoder
+from streamer.formats.encoder import encode_all
 
 log = logging.getLogger(__name__)
 PAGE_SECONDS = 60.0  # for which silences in other partitions belong to the same page
@@ -59,7 +59,6 @@ class Scorer:
             partial(context.decoder.read, checkpointer.schemas), manifest
         )
         self._inbox_source = InboxSource()
-        self._encode = encoder(context.settings)
         self._ticked = 0.0
         self._waiting_commands = 0  # the inbox's offset up to which it is read before the input
         self._cause: str | None = None  # for routing, as soon as those commands have been taken
@@ -133,7 +132,6 @@ class Scorer:
     def adopt_settings(self, into: Transaction) -> None:
         """Switch to the worker's settings, from those of a replay or from before a reload."""
         settings = self._context.settings
-        self._encode = encoder(settings)
         outcome = self.detector.reconfigure(settings, partitions=self._context.topics.partitions)
         self._publish(outcome, into)
         reading = {name: getattr(settings, name) for name in fields(InputSettings)}
@@ -265,16 +263,13 @@ class Scorer:
             self.checkpointer.note_read(2 * len(command.value))
 
     def _publish(self, outcome: Outcome, into: Transaction) -> None:
-        topic, count = self._context.settings.alerts_topic, self._context.topics.alert_partitions
-        encode = self._encode
-        alerts = [
-            Outgoing(topic, java_hash(alert.key) % count, alert.key.encode(), encode(alert))
-            for alert in outcome.alerts
-        ]
-        self._write(alerts, into)
+        settings, partitions = self._context.settings, self._context.topics.alert_partitions
+        if alerts := outcome.alerts:
+            keys, values = [alert.key.encode() for alert in alerts], encode_all(settings, alerts)
+            self._write(by_key(settings.alerts_topic, partitions, keys, *values), into)
         into.afterwards.append(self._context.metrics.tally(outcome))
 
-    def _write(self, output: list[Outgoing], into: Transaction) -> None:
+    def _write(self, output: list[Outgoing] | list[Parcel], into: Transaction) -> None:
         into.add(output)
         self._published |= bool(output)
 

@@ -8,6 +8,7 @@ import threading
 
 from kafka.errors import KafkaError
 
+from streamer.bus.client.assembly import compile_assembly
 from streamer.bus.client.cluster import Cluster, MissingTopic
 from streamer.bus.client.connection import Unreachable, route_client_log
 from streamer.bus.client.member import new_name
@@ -58,6 +59,7 @@ def warm_up(settings: RunSettings) -> None:
     """Do the slow things now, since a worker that is in its group holds up the others."""
     Detector(settings).compile()
     compile_parser()
+    compile_assembly()
     if settings.format in ("otlp", "vector"):
         compile_quantiles()
     # Each poll makes thousands of objects, which would set off the garbage collector every time.

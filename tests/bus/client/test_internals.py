@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from kafka.consumer.fetcher import Fetcher
+from kafka.producer.producer_batch import ProducerBatch
 from kafka.record import MemoryRecords
 
 from streamer.bus.client import connection, internals
@@ -18,6 +19,9 @@ NAMES = [
     "admin._manager.run",
     "admin._manager.send",
     "admin._manager.wait_for",
+    "batch._record_futures",
+    "batch.drained",
+    "batch.produce_future",
     "consumer._cluster._last_successful_refresh_ms",
     "consumer._cluster.config",
     "consumer._cluster.partitions_for_topic",
@@ -35,9 +39,13 @@ NAMES = [
     "fetched.drain",
     "fetched.leader_epoch",
     "fetched.next_fetch_offset",
+    "producer._accumulator._batches",
+    "producer._accumulator._incomplete.add",
+    "producer._accumulator._tp_lock",
     "producer._sender._client.await_ready",
-    "producer._sender.config",
     "producer._sender.force_close",
+    "producer._sender.wakeup",
+    "producer._transaction_manager.maybe_add_partition_to_transaction",
     "records._buffer",
 ]
 PRIVATE = re.compile(r"(?<!\bself)\.(_[a-z]\w*)")
@@ -52,7 +60,8 @@ def clients(kafka):
             for connect in (connection.admin, connection.consumer, connection.producer)
         }
         fetched = Fetcher.PartitionRecords(0, None, records)
-        yield SimpleNamespace(**opened, records=records, fetched=fetched)
+        batch = ProducerBatch(None, records)
+        yield SimpleNamespace(**opened, records=records, fetched=fetched, batch=batch)
 
 
 @pytest.mark.parametrize("name", NAMES)
