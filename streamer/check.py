@@ -21,6 +21,7 @@ from streamer.detector.series.patterns import Patterns, named_kind
 from streamer.errors import StreamerError
 from streamer.events import Batch, Kind
 from streamer.formats.decoder import Decoder
+from streamer.formats.records.byte_column import ByteColumn
 from streamer.formats.records.hints import advise
 from streamer.formats.registry.client import Registry
 from streamer.report.terminal import OUTPUT, plain, table
@@ -105,7 +106,7 @@ def _check_records(
     batch, unread, skipped = Decoder(settings).decode(payloads, keys, times)
     events = f"{counted(len(batch), 'event')} of {counted(len(set(batch.keys)), 'series')}"
     say("ok" if len(batch) else "warn", f"The latest {counted(len(records), 'record')}: {events}.")
-    unkeyed = len(batch) and partitions > 1 and not keyed_by_series(batch, keys)
+    unkeyed = len(batch) and partitions > 1 and not keyed_by_series(batch, ByteColumn.of(keys))
     if unkeyed:  # The router would merge the partitions by time.
         batch = batch.select(batch.times.argsort(kind="stable"))
     outcome = Detector(settings).feed(batch, quiet=True)

@@ -1,10 +1,11 @@
 """What travels through the pipeline: events in, scores and alerts out."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import chain
-from typing import Annotated, Any, Literal, NamedTuple
+from itertools import chain, count
+from typing import Annotated, Any, Literal, NamedTuple, overload
 
 import msgspec
 import numpy as np
@@ -67,6 +68,36 @@ class Features(NamedTuple):
     values: Floats
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Keys(Sequence[str]):
+    """A column of keys that names each series once, so that each is looked up only once."""
+
+    names: list[str]  # Those of a selection may include some that no event has.
+    codes: Indices  # The place of each event's key in `names`.
+
+    @staticmethod
+    def of(keys: Sequence[str]) -> "Keys":
+        if isinstance(keys, Keys):
+            return keys
+        places: dict[str, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))
+        return Keys(list(places), codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @overload
+    def __getitem__(self, which: int) -> str: ...
+    @overload
+    def __getitem__(self, which: slice | Indices) -> "Keys": ...
+    def __getitem__(self, which: int | slice | Indices) -> "str | Keys":
+        codes: Any = self.codes[which]
+        return Keys(self.names, codes) if codes.ndim else self.names[int(codes)]
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.names.__getitem__, self.codes.tolist())
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Events as columns, in order of arrival. An optional column is None if no event has it."""
@@ -117,7 +148,7 @@ class Batch:
         def of(column: Any) -> Any:
             if column is None:
                 return None
-            if isinstance(which, slice) or isinstance(column, np.ndarray):
+            if isinstance(which, slice) or isinstance(column, np.ndarray | Keys):
                 return column[which]
             return [column[index] for index in which.tolist()]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamer.config.settings import DecoderSettings
-from streamer.events import Batch, Reject
+from streamer.events import Batch, Indices, Reject
 from streamer.formats.presets import reader
 from streamer.formats.records.poll import Poll
 from streamer.formats.records.rejects import Losses
@@ -33,7 +33,7 @@ class Decoder:
         self,
         payloads: Sequence[bytes | None],
         record_keys: Sequence[bytes | None],
-        record_times_ms: Sequence[int],
+        record_times_ms: Sequence[int] | Indices,
         schemas: Schemas | None = None,
     ) -> Decoded:
         """A negative record time means that there is none, as in Kafka.

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamer import Detector
 from streamer.detector import snapshots
 from streamer.detector.table import table
-from streamer.events import Kind
+from streamer.events import Keys, Kind
 from tests.detector.streams import START, Store, batch
 
 RULES = [
@@ -78,7 +78,10 @@ def play(detector, steps, cut=lambda: False, crash=lambda: False, describe=False
             pending.append(argument)
             if index + 1 < len(steps) and steps[index + 1][0] == "event" and not cut():
                 continue
-            note(detector.feed(batch(*map(list, zip(*pending, strict=True))), describe=describe))
+            events = batch(*map(list, zip(*pending, strict=True)))
+            if index % 2:
+                events = events.select(slice(None), Keys.of(events.keys))
+            note(detector.feed(events, describe=describe))
             fed, pending = fed + len(pending), []
         else:
             note(getattr(detector, action)(argument))

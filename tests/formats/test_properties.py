@@ -16,6 +16,7 @@ from streamer.detector import Detector
 from streamer.detector.snapshots import dump
 from streamer.formats.decoder import Decoder
 from streamer.formats.packing import pack, unpack
+from streamer.formats.records.byte_column import ByteColumn
 from streamer.formats.records.hints import advise
 from streamer.formats.records.times import plausible
 from tests.formats.producers import PRODUCERS, Producer, T, native, to_json
@@ -153,3 +154,32 @@ def test_advice_on_any_record_is_one_printable_line(data):
     producer, other = (data.draw(st.sampled_from(list(CASES.values()))) for _ in range(2))
     advice = advise([data.draw(records(producer))], Settings(**other.settings))
     assert advice is None or advice.isprintable()
+
+
+SOUND = b'{"key":"a","timestamp":%d,"value":1}' % T
+# Joined together, some of these would make sound JSON, and as many maps as there are records.
+FRAGMENTS = [
+    SOUND,
+    SOUND + b"\n",
+    SOUND * 2,
+    b"{}",
+    b'{"x":[{}',
+    b"{}]}",
+    b'{"x":"}',
+    b'{"}',
+    b"",
+    None,
+]
+
+
+@hypothesis.settings(max_examples=300)
+@given(st.lists(st.sampled_from(FRAGMENTS) | records(CASES["features"]), max_size=4))
+@hypothesis.example([SOUND[:-1] + b',"x":[{}', b",{}]}" + SOUND])
+@hypothesis.example([SOUND[:-1] + b',"x":"}', b'{"}' + SOUND])
+def test_records_that_are_parsed_together_give_what_each_gives_alone(payloads):
+    decoder, keys, times = Decoder(Settings()), [None] * len(payloads), [T * 1000] * len(payloads)
+    column = ByteColumn.of(payloads)
+    alone, together = (decoder.decode(each, keys, times) for each in (payloads, column))
+    assert list(column) == payloads
+    assert (events(together.batch), *together[1:]) == (events(alone.batch), *alone[1:])
+    assert together.batch.origins.tolist() == alone.batch.origins.tolist()

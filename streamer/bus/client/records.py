@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamer.bus.client.batches import PLAIN, Contents, Malformed, RecordBatch
 from streamer.compile.jit import entry, kernel
 from streamer.events import Indices
+from streamer.formats.records.byte_column import ByteColumn
 
 FOUND = TIME, OFFSET, KEY, KEY_END, VALUE, VALUE_END = range(6)  # the rows that `_locate` fills
 VARINT_BYTES = 10
@@ -44,8 +45,8 @@ class RecordColumns:
     whole_size: int | None  # of the value, if this is a single record that has been cut short
     offsets: Indices
     times_ms: Indices
-    keys: list[bytes | None]
-    values: list[bytes | None]
+    keys: ByteColumn
+    values: ByteColumn
     header_starts: Indices  # in `data`
 
     def __len__(self) -> int:
@@ -117,7 +118,9 @@ def no_records(source: TopicPartition) -> RecordColumns:
 
 def compile_parser() -> None:
     """Compile now, so that the first fetch need not wait for it."""
-    no_records(TopicPartition("", 0))
+    values = no_records(TopicPartition("", 0)).values
+    values.lines()
+    values.all_in_braces()
     _whole_records(np.frombuffer(b"", np.uint8), 0)
 
 
@@ -203,10 +206,6 @@ def _columns(source: TopicPartition, runs: Sequence[_BatchPart]) -> RecordColumn
     def spread(column: list[int]) -> Indices:
         return np.repeat(np.array(column, np.int64), counts)
 
-    def cut(start: int, end: int) -> list[bytes | None]:
-        bounds = zip(found[start].tolist(), found[end].tolist(), strict=True)
-        return [data[first:last] if first else None for first, last in bounds]
-
     offsets = found[OFFSET] + spread([batch.base_offset for batch in batches])
     beyond = offsets >= spread([batch.next_offset for batch in batches])
     if (found[OFFSET] < 0).any() or beyond.any() or (offsets[1:] <= offsets[:-1]).any():
@@ -219,8 +218,8 @@ def _columns(source: TopicPartition, runs: Sequence[_BatchPart]) -> RecordColumn
         runs[0].whole_size if runs else None,
         offsets,
         np.where(appended < 0, created, appended),
-        cut(KEY, KEY_END),
-        cut(VALUE, VALUE_END),
+        ByteColumn(data, found[KEY], found[KEY_END]),
+        ByteColumn(data, found[VALUE], found[VALUE_END]),
         found[VALUE_END],
     )
 

@@ -12,6 +12,7 @@ from streamer.detector import Detector
 from streamer.errors import StreamerError
 from streamer.events import Batch
 from streamer.formats.decoder import Decoder
+from streamer.formats.records.byte_column import ByteColumn
 
 UNKEYED = "Some records are not keyed by their series"
 MOVED = "Producers have begun to send some series to other partitions"
@@ -19,7 +20,7 @@ SAMPLE = 100  # offsets at each end of each partition
 
 
 def cause_in_records(
-    context: Context, number: int, detector: Detector, batch: Batch, record_keys: list[bytes | None]
+    context: Context, number: int, detector: Detector, batch: Batch, record_keys: ByteColumn
 ) -> str | None:
     """Why the series of these events may be in other partitions too, if they may."""
     if not context.topics.checks_keys:

@@ -15,7 +15,7 @@ from streamer.bus.topics.preparation import Topics
 from streamer.config.settings import RunSettings
 from streamer.events import Batch, Reject
 from streamer.formats.decoder import Decoded, Decoder
-from streamer.formats.records.columns import take
+from streamer.formats.records.byte_column import ByteColumn
 from streamer.formats.records.hints import advise
 from streamer.formats.registry.schemas import Schemas
 
@@ -25,15 +25,15 @@ ALARM_RECORDS, ALARM_SHARE, ALARM_SECONDS = 10, 0.9, 60.0
 
 def decode(decoder: Decoder, schemas: Schemas, records: RecordColumns) -> Decoded:
     """The service names the schemas itself, so that decoding never waits for the registry."""
-    decoded = decoder.decode(records.values, records.keys, records.times_ms.tolist(), schemas)
+    decoded = decoder.decode(records.values, records.keys, records.times_ms, schemas)
     written = (records.times_ms // 1000).astype(np.uint32)[decoded.batch.origins]
     return decoded._replace(batch=replace(decoded.batch, written=written))
 
 
-def keyed_by_series(batch: Batch, record_keys: list[bytes | None]) -> bool:
+def keyed_by_series(batch: Batch, record_keys: ByteColumn) -> bool:
     """True if each event came in a record whose key is the key of the event's series."""
     assert batch.origins is not None
-    return take(record_keys, batch.origins) == list(map(str.encode, batch.keys))
+    return record_keys.take(batch.origins).lines() == "\n".join([*batch.keys, ""]).encode()
 
 
 def dead_letters(

@@ -25,7 +25,7 @@ from streamer.detector.table.arrays import Places, raw, runs, with_room
 from streamer.detector.table.groups import Group, Home, supplied_features
 from streamer.detector.table.nursery import Nursery
 from streamer.detector.table.sizes import SERIES_BYTES
-from streamer.events import Indices, Records
+from streamer.events import Indices, Keys, Records
 
 MAX_FEATURE_SETS = 256  # This many can be in use at one time, which bounds the number of pools.
 WAITING = 1024  # This many new keys can get a slot in one round, beyond the room that is left.
@@ -127,13 +127,10 @@ class Table:
         It stops short after too many new keys, and at an event whose group depends on what becomes
         of an earlier one.
         """
-        if self._all_known and len(keys) > 1:
-            # This way is quicker, but it is wasted if any key is new.
-            try:
-                return Found(np.fromiter(itemgetter(*keys)(self.slots), np.int64, len(keys)))
-            except KeyError:
-                pass
-        slots = np.fromiter(map(self.slots.get, keys, repeat(-1)), np.int64, len(keys))
+        if isinstance(keys, Keys) and len(keys.names) < len(keys):
+            slots = self._look_up(keys.names)[keys.codes]
+        else:
+            slots = self._look_up(keys)
         self._all_known = slots[slots.argmin()] >= 0
         if self._all_known:
             return Found(slots)
@@ -159,6 +156,16 @@ class Table:
         series["refusal"][claimed] = np.maximum(-numbers, 0)
         slots[unknown] = np.fromiter(map(self.slots.__getitem__, strangers), np.int64, len(unknown))
         return Found(slots, unknown, claimed)
+
+    def _look_up(self, keys: Sequence[str]) -> Indices:
+        """The slot of each key, or -1."""
+        if self._all_known and len(keys) > 1:
+            # This way is quicker, but it is wasted if any key is new.
+            try:
+                return np.fromiter(itemgetter(*keys)(self.slots), np.int64, len(keys))
+            except KeyError:
+                pass
+        return np.fromiter(map(self.slots.get, keys, repeat(-1)), np.int64, len(keys))
 
     def _nurseries(
         self, keys: list[str], shapes: Iterator[tuple[str, ...]]

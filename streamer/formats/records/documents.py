@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
@@ -13,6 +14,7 @@ import numpy as np
 
 from streamer.errors import StreamerError
 from streamer.events import Indices
+from streamer.formats.records.byte_column import ByteColumn
 from streamer.formats.records.columns import absent, flatten, lengths, map_or, take
 from streamer.formats.records.encodings import is_msgpack, read_leniently
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
@@ -131,6 +133,7 @@ class Documents:
                 "not before a dot. Check key, timestamp, value, tags, events and features."
             ) from None
         self._json = msgspec.json.Decoder(row | list[row]).decode
+        self._json_lines = msgspec.json.Decoder(row).decode_lines
         self._msgpack = msgspec.msgpack.Decoder(row | list[row]).decode
 
     def read(self, payloads: Sequence[bytes], origins: Indices, losses: Losses) -> Parsed:
@@ -144,6 +147,12 @@ class Documents:
         self, payloads: Sequence[bytes], origins: Indices, losses: Losses
     ) -> tuple[list[Any], Indices | None]:
         """The events, and the index of each one's payload, or None if each payload has one."""
+        if isinstance(payloads, ByteColumn) and payloads.all_in_braces():
+            # One call parses them all. No map can run on into the next record, because JSON never
+            # has } and { with only a newline between. So if the count is right, each held one map.
+            with suppress(ValueError):
+                if len(structs := self._json_lines(payloads.lines())) == len(payloads):
+                    return structs, None
         decode = self._msgpack if payloads and is_msgpack(payloads[0]) else self._json
         parsed = map_or(
             decode, payloads, lambda i, _: self._rescue(payloads[i], origins[i], losses)

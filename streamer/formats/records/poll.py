@@ -9,28 +9,27 @@ import numpy as np
 from msgspec import Meta
 
 from streamer.events import Floats, Indices
-from streamer.formats.records.columns import conforms, mask, numbers, take
+from streamer.formats.records.byte_column import ByteColumn
+from streamer.formats.records.columns import conforms, mask, take
 from streamer.formats.records.encodings import MAX_NESTING, too_deep
 from streamer.formats.records.rejects import Fault, Losses, Sieve, shown
 from streamer.formats.records.times import from_iso, plausible
 
-_SHORT = list[
-    Annotated[bytes, Meta(max_length=MAX_NESTING)]
-]  # These are too short to break a limit.
+_SHORT = list[Annotated[bytes, Meta(max_length=MAX_NESTING)]]
 
 
 @dataclass(frozen=True, slots=True)
 class Poll:
     payloads: Sequence[Any]  # bytes or None
     keys: Sequence[bytes | None]
-    times_ms: Sequence[int]
+    times_ms: Sequence[int] | Indices
 
     def screened(
         self, max_bytes: int, losses: Losses, too_deep: Callable[[bytes], bool] = too_deep
     ) -> tuple[Sequence[bytes], Indices]:
         """The payloads that are within the limits, and their indices in the poll."""
         payloads, origins = self.payloads, np.arange(len(self.payloads))
-        if max_bytes >= MAX_NESTING and conforms(payloads, _SHORT):
+        if max_bytes >= MAX_NESTING and _are_short(payloads):
             return payloads, origins
         sieve = Sieve(origins, losses)
         for index, payload in enumerate(payloads):
@@ -45,7 +44,7 @@ class Poll:
                 detail = f"The record is nested more than {MAX_NESTING} deep."
                 sieve.strike(index, Fault("too_deep", detail))
         origins = origins[sieve.kept]
-        return take(payloads, origins), origins
+        return take(list(payloads), origins), origins
 
     def unfold(self, times: Floats, stamps: list[Any], origins: Indices, zone: tzinfo) -> None:
         """Correct the local times that belong to the second of two equal hours in autumn.
@@ -54,7 +53,7 @@ class Poll:
         half hour that the clocks went back. The record's time is used, and not the series' last
         one, because a record must give the same events whatever came before it.
         """
-        written = numbers(list(self.times_ms))[origins] / 1e3
+        written = np.asarray(self.times_ms, np.float64)[origins] / 1e3
         for index in np.flatnonzero((written - times > 1200) & (written - times < 4200)).tolist():
             if type(stamps[index]) is str:
                 second = from_iso(stamps[index], zone, fold=1)
@@ -66,7 +65,7 @@ class Poll:
         if plausible(times).all():
             return
         unstamped = mask([stamp is None for stamp in stamps])
-        record_times = numbers(list(self.times_ms))[sieve.origins]
+        record_times = np.asarray(self.times_ms, np.float64)[sieve.origins]
         times[unstamped] = np.where(record_times < 0, np.nan, record_times / 1e3)[unstamped]
 
         def fault(index: int) -> Fault:
@@ -79,3 +78,10 @@ class Poll:
             return Fault("bad_timestamp", detail + cure)
 
         sieve.require(plausible(times), fault)
+
+
+def _are_short(payloads: Sequence[Any]) -> bool:
+    """Whether all are there, and too short to break a limit."""
+    if isinstance(payloads, ByteColumn):
+        return bool(((payloads.sizes >= 0) & (payloads.sizes <= MAX_NESTING)).all())
+    return conforms(payloads, _SHORT)
