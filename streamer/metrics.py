@@ -162,15 +162,15 @@ class Metrics(Vitals):
             (self._expected, float(scores["threshold"][scored].sum())),
         ]
         p_values = _PValues.of(scores["p_value"][scored])
-        alerts = collections.Counter((a.kind, a.severity or "none") for a in outcome.alerts)
+        alerts = outcome.pending.counts()
         rejects, skipped = outcome.rejects, outcome.skipped
 
         def add() -> None:
             for counter, rise in rises:
                 counter.inc(rise)
             self._p_values.add(p_values)
-            for labels, count in alerts.items():
-                self._alerts.labels(*labels).inc(count)
+            for (kind, severity), count in alerts.items():
+                self._alerts.labels(kind, severity or "none").inc(count)
             self.unscored(rejects, skipped)
 
         return add

@@ -5,7 +5,8 @@ import logging
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from streamer.events import Alert, Batch
 
 log = logging.getLogger(__name__)
+LINES = 200  # that are encoded at a time. So few stay in the processor's cache.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -106,8 +108,7 @@ class Scoring:
         self._feed, self._list_skipped, self._interrupt = feed, list_skipped, interrupt
         self.timeline = Timeline(settings.zone, every_event=settings.publish == "all")
         self.printer = AlertPrinter(self.timeline)
-        self._show: Callable[[Sequence[Alert]], None]
-        self._show = self.printer.show if sys.stdout.isatty() else self._write_lines
+        self._on_terminal = sys.stdout.isatty()
         self.events = self.flagged = self.incidents = 0
         self.skipped: Counter[str] = Counter()
 
@@ -151,15 +152,19 @@ class Scoring:
         skips.close(self.events - before)
 
     def publish(self, outcome: "Outcome") -> None:
-        self._show(outcome.alerts)
+        if self._on_terminal:
+            self.printer.show(outcome.alerts)
+        else:
+            self._write_lines(outcome.pending.stream())
         self.flagged += int(outcome.scores["flagged"].sum())
         self.incidents += int(outcome.scores["opens"].sum())
 
-    def _write_lines(self, alerts: Sequence["Alert"]) -> None:
+    def _write_lines(self, alerts: Iterator["Alert"]) -> None:
         from streamer.formats.encoder import json_lines
 
-        sys.stdout.buffer.write(json_lines(alerts))
+        while some := list(islice(alerts, LINES)):
+            sys.stdout.buffer.write(json_lines(some))
+            for alert in some:
+                if alert.incident:  # The summary counts the pages here too.
+                    self.timeline.outages.add(alert)
         sys.stdout.buffer.flush()
-        for alert in alerts:
-            if alert.incident:  # The summary counts the pages here too.
-                self.timeline.outages.add(alert)

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamer.config.model import ModelSettings
+from streamer.detector.output.pending import BuiltAlerts, PendingAlerts
 from streamer.detector.table.arrays import raw
 from streamer.events import SCORE, Alert, Floats, Indices, Records, Reject
 
 
 @dataclass(slots=True)
 class Outcome:
-    alerts: list[Alert] = field(default_factory=list)
+    output: list[Alert] | PendingAlerts = field(default_factory=list)  # Read it as `alerts`.
     rejects: list[Reject] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # Events that gave no point, by reason.
     changed: bool = False  # Whether the call changed the state, so that a replay must repeat it.
@@ -27,6 +28,22 @@ class Outcome:
     # The place in the batch of the event that yielded each point, or -1 for a tick.
     indices: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     taken: int = 0  # The events of the batch that this outcome accounts for.
+
+    @property
+    def alerts(self) -> list[Alert]:
+        if isinstance(self.output, PendingAlerts):
+            self.output = self.output.build()
+        return self.output
+
+    @alerts.setter
+    def alerts(self, alerts: list[Alert]) -> None:
+        self.output = alerts
+
+    @property
+    def pending(self) -> PendingAlerts:
+        """The alerts, for a caller that only counts them or writes them out. This is quicker."""
+        output = self.output
+        return output if isinstance(output, PendingAlerts) else PendingAlerts([BuiltAlerts(output)])
 
     @staticmethod
     def join(parts: Iterable["Outcome"]) -> "Outcome":

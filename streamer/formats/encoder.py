@@ -1,6 +1,6 @@
 """Writes alerts as bytes, and reads them back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -25,12 +25,12 @@ def encoder(settings: OutputSettings) -> Callable[[Alert], bytes]:
     return _codec(settings).encode
 
 
-def encode_all(settings: OutputSettings, alerts: Sequence[Alert]) -> Encoded:
+def encode_all(settings: OutputSettings, alerts: Iterable[Alert]) -> Encoded:
     data, append = bytearray(), _codec(settings).encode_into
     return Encoded(data, [append(alert, data, -1) or len(data) for alert in alerts])
 
 
-def json_lines(alerts: Sequence[Alert]) -> bytes:
+def json_lines(alerts: Iterable[Alert]) -> bytes:
     return _JSON.encode_lines(alerts)
 
 

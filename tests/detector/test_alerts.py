@@ -1,6 +1,9 @@
 import json
+import pickle
 import re
+from collections import Counter
 from datetime import datetime
+from itertools import accumulate
 
 import msgspec
 import numpy as np
@@ -9,7 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamer import Detector
+from streamer.config.service import OutputSettings
 from streamer.detector.output.alerts import timestamps
+from streamer.events import Alert
+from streamer.formats.encoder import encode_all, encoder
 from tests.detector.streams import START, batch, fleet, kinds, minutes, noise, series
 
 SPIKES = [*noise(100), 50, 60, *noise(100, 1)]
@@ -53,6 +59,30 @@ def test_ids_are_unique_and_never_change():
     assert len(set(ids)) == 1000 and all(re.fullmatch("[0-9a-f]{32}", id) for id in ids)
     # Consumers drop duplicates by id, across releases too.
     assert ids[0] == "0d5b4e99e84afa94522cbde33f9e38dc"
+
+
+@pytest.mark.parametrize("output_format", ["json", "msgpack"])
+@pytest.mark.parametrize("publish", ["all", "flagged"])
+def test_streamed_alerts_are_the_same_records_as_built_ones(publish, output_format):
+    settings, detector = OutputSettings(output_format=output_format), Detector(model="normal")
+    detector.reconfigure(publish=publish)
+    detector.feed(series("quiet", noise(100)))
+    for minute in (105, 200):
+        detector.tick(START + 60 * minute)
+    keys, labels = ['é"\n', "b", "c"] * len(SPIKES), [None, {"host": "w1"}, None] * len(SPIKES)
+    times, values = np.repeat(minutes(len(SPIKES)), 3), np.repeat(SPIKES, 3)
+    keys[450], times[450] = "quiet", START + 60 * 201
+    outcome = detector.feed(batch(keys, times, values, None, labels))
+    pending, encode = pickle.loads(pickle.dumps(outcome)).pending, encoder(settings)
+    assert len(pending.parts) == 3  # They are events, their resolutions and a return from silence.
+    records = list(map(encode, outcome.alerts))
+    assert encode_all(settings, pending.stream()) == (
+        b"".join(records),
+        list(accumulate(map(len, records))),
+    )
+    assert list(pending.column("key")) == [alert.key for alert in outcome.alerts]
+    assert pending.counts() == Counter((alert.kind, alert.severity) for alert in outcome.alerts)
+    assert outcome.alerts is outcome.alerts and {type(alert) for alert in outcome.alerts} == {Alert}
 
 
 def test_features_and_labels_pass_through():

@@ -264,8 +264,8 @@ class Scorer:
 
     def _publish(self, outcome: Outcome, into: Transaction) -> None:
         settings, partitions = self._context.settings, self._context.topics.alert_partitions
-        if alerts := outcome.alerts:
-            keys, values = [alert.key.encode() for alert in alerts], encode_all(settings, alerts)
+        if keys := list(map(str.encode, outcome.pending.column("key"))):
+            values = encode_all(settings, outcome.pending.stream())
             self._write(by_key(settings.alerts_topic, partitions, keys, *values), into)
         into.afterwards.append(self._context.metrics.tally(outcome))
 

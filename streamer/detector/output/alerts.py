@@ -1,14 +1,13 @@
-"""Alert records and their ids. They are built a column at a time, which is far quicker."""
+"""The fields of alerts, ids included. They are worked out a column at a time, for speed."""
 
 import sys
-from collections import deque
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from streamer.events import MODELS, VIEWS, Alert, Floats, Indices, Mask, Records
+from streamer.detector.output.pending import AlertColumns
+from streamer.events import MODELS, VIEWS, Floats, Indices, Mask, Records
 
 # One of these is mixed into each id, so that different records about one event get different ids.
 EVENT, RESOLVED, INCIDENT, SILENCE, SILENCE_RESOLVED, SILENCE_INCIDENT = range(6)
@@ -47,16 +46,21 @@ def timestamps(times: Floats) -> list[str]:
     return (array[2:-2].replace('","', "Z ") + "Z").split()
 
 
-def records(kind: Any, ids: list[str], keys: Any, times: Floats, **columns: Any) -> list[Alert]:
+def records(kind: str, ids: list[str], keys: Any, times: Floats, **columns: Any) -> AlertColumns:
     """Each further column has an entry for every record, or is None to leave its field unset."""
-    rows = zip(ids, keys, timestamps(times), strict=True)
-    built = [Alert(id=id, kind=kind, key=key, timestamp=time) for id, key, time in rows]
-    for name, column in columns.items():
-        if column is not None:
-            entries = column.tolist() if isinstance(column, np.ndarray) else column
-            # Setting attributes is several times faster than a call with so many keywords.
-            deque(map(setattr, built, repeat(name), entries), maxlen=0)
-    return built
+    given = {name: column for name, column in columns.items() if column is not None}
+    return AlertColumns(
+        kind, len(ids), given | {"id": ids, "key": keys, "timestamp": _stamps(times)}
+    )
+
+
+def _stamps(times: Floats) -> list[str] | Records:
+    """The timestamps. Series are often sampled together, so a run of one time is written once."""
+    changes = times[1:] != times[:-1]
+    if np.count_nonzero(changes) >= len(changes) // 2:
+        return timestamps(times)
+    starts = np.append(True, changes)
+    return np.asarray(np.array(timestamps(times[starts]), object)[starts.cumsum() - 1])
 
 
 def severities(pages: Mask, within: Mask | bool = True) -> Records:
@@ -95,7 +99,7 @@ def _times(times: Floats) -> Records | None:
     return column
 
 
-def events(points: Scored, all_described: bool) -> list[Alert]:
+def events(points: Scored, all_described: bool) -> AlertColumns:
     scores = points.scores
     tested = ~np.isnan(scores["p_value"])
     # A report or the watch list may have had an unflagged point described. Its record must be the
@@ -118,13 +122,13 @@ def events(points: Scored, all_described: bool) -> list[Alert]:
     )
 
 
-def resolutions(points: Scored) -> list[Alert]:
+def resolutions(points: Scored) -> AlertColumns:
     scores = points.scores
     levels = {name: _numbers(scores[name]) for name in ("old_level", "new_level")}
     return _of_points("resolved", RESOLVED, points, reason=_REASONS[scores["resolves"]], **levels)
 
 
-def _of_points(kind: str, salt: int, points: Scored, **columns: Any) -> list[Alert]:
+def _of_points(kind: str, salt: int, points: Scored, **columns: Any) -> AlertColumns:
     scores = points.scores
     if (within := scores["incident"] != 0).any():
         opened = scores["incident_time"][within], scores["incident"][within]

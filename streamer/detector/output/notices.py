@@ -1,6 +1,5 @@
 """Records about a series as a whole: its silence, its return and its retirement."""
 
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -24,13 +23,13 @@ def silences(table: Table, slots: Indices, time: float, paged: bool) -> list[Ale
     uncovered = slots[series["heard"][slots] > covered]
     if len(uncovered) and not paged:
         silence["page"][uncovered[0]] = table.fleet["arrivals"][0]
-    times = np.full(len(slots), time)
-    return _of_silences(table, slots, times, "silence", alerts.SILENCE, opens=repeat(True))
+    times, opens = np.full(len(slots), time), [True] * len(slots)
+    return _of_silences(table, slots, times, "silence", alerts.SILENCE, opens=opens)
 
 
 def returns(table: Table, slots: Indices, times: Floats, reason: str = "recovered") -> list[Alert]:
     return _of_silences(
-        table, slots, times, "resolved", alerts.SILENCE_RESOLVED, reason=repeat(reason)
+        table, slots, times, "resolved", alerts.SILENCE_RESOLVED, reason=[reason] * len(slots)
     )
 
 
@@ -70,7 +69,7 @@ def abandoned(table: Table, slots: Indices, time: float | None = None) -> list[A
         _times(table, slots, time),
         incident=alerts.ids(digests, alerts.INCIDENT, opened[within], incidents[within]),
         severity=alerts.severities(table.series["paged"][slots]),
-        reason=repeat("retired"),
+        reason=["retired"] * len(slots),
     )
 
 
@@ -93,4 +92,4 @@ def _records(
     table: Table, slots: Indices, kind: str, ids: list[str], times: Floats, **columns: Any
 ) -> list[Alert]:
     keys, labels = table.keys[slots].tolist(), table.labels[slots]
-    return alerts.records(kind, ids, keys, times, labels=labels, **columns)
+    return alerts.records(kind, ids, keys, times, labels=labels, **columns).build()

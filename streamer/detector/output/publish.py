@@ -5,6 +5,7 @@ import numpy as np
 from streamer.detector.engine import Round
 from streamer.detector.outcome import Outcome
 from streamer.detector.output import alerts, notices
+from streamer.detector.output.pending import AlertColumns, BuiltAlerts, PendingAlerts
 from streamer.detector.output.unscored import skips_of
 from streamer.detector.series.points import TICK, Note
 from streamer.detector.table.arrays import raw
@@ -23,7 +24,7 @@ def outcome_of(table: Table, round: Round, publish: str | None) -> Outcome:
         kept = ~(scores["rejected"] | scores["muted"])
         points, scores = points[kept], raw(scores)[kept].view(SCORE)
     return Outcome(
-        alerts=round.ended + _alerts(table, round, publish) if publish else [],
+        output=_alerts(table, round, publish) if publish else [],
         rejects=round.rejects,
         skipped=skipped,
         changed=True,
@@ -36,11 +37,14 @@ def outcome_of(table: Table, round: Round, publish: str | None) -> Outcome:
     )
 
 
-def _alerts(table: Table, round: Round, publish: str) -> list[Alert]:
+def _alerts(table: Table, round: Round, publish: str) -> list[Alert] | PendingAlerts:
     """In the order of the points: a return from silence, then the event, then its resolution."""
     points, scores = round.points, round.scores
-    records: list[Alert] = []
+    parts: list[AlertColumns | BuiltAlerts] = []
     places = []  # Three to a point, so that the three kinds sort into that order.
+    if round.ended:
+        parts.append(BuiltAlerts(round.ended))
+        places.append(np.full(len(round.ended), -2))  # They come before all the points.
     if round.notable or publish == "all":
         notable = np.flatnonzero(points["notable"])
         if publish == "all":
@@ -49,19 +53,20 @@ def _alerts(table: Table, round: Round, publish: str) -> list[Alert]:
             news = scores["opens"][notable] | points["promoted"][notable]
             shown = notable[news | scores["flagged"][notable] if publish == "flagged" else news]
         if len(shown):
-            records += alerts.events(_scored(table, round, shown), publish == "all")
+            parts.append(alerts.events(_scored(table, round, shown), publish == "all"))
             places.append(3 * shown)
         if len(resolving := notable[scores["resolves"][notable] != 0]):
-            records += alerts.resolutions(_scored(table, round, resolving))
+            parts.append(alerts.resolutions(_scored(table, round, resolving)))
             places.append(3 * resolving + 1)
     if round.noted & Note.RETURNED:
         events = np.flatnonzero(round.notes & Note.RETURNED.value)
-        records += notices.returns(table, round.slots[events], round.batch.times[events])
+        returns = notices.returns(table, round.slots[events], round.batch.times[events])
+        parts.append(BuiltAlerts(returns))
         places.append(3 * np.searchsorted(points["event"], events) - 1)
-    if len(places) < 2:
-        return records
-    order = np.argsort(np.concatenate(places), kind="stable")
-    return list(map(records.__getitem__, order.tolist()))
+    if len(parts) < 2:
+        return PendingAlerts(parts) if parts else []
+    turns = np.repeat(np.arange(len(parts)), list(map(len, places)))
+    return PendingAlerts(parts, turns[np.argsort(np.concatenate(places), kind="stable")].tolist())
 
 
 def _scored(table: Table, round: Round, chosen: Indices) -> alerts.Scored:
