@@ -21,7 +21,7 @@ from streamer.errors import StreamerError
 
 RECORD_BYTES = 8 << 20  # the most that one record of the service's own topics holds
 REQUEST_BYTES = 1_000_000  # Azure Event Hubs hangs up on a request that is 5% larger
-BATCH_BYTES = 256 << 10
+BATCH_BYTES = 490_000  # so that two fit in a request, and one in a worker's fetch
 ROUND_BYTES = 64 << 20  # of output in memory, after which a round ends early
 ROUND_POINTS = 2_000_000  # one event can close thousands of buckets
 OBJECT_BYTES = 250  # that Python needs for a record, beside its value
