@@ -48,7 +48,7 @@ class ServiceSettings(KafkaSettings):
         6.0, "Seconds after which the group takes over from a worker that has fallen silent."
     )
     transaction_timeout: Annotated[float, Meta(ge=1, le=3600)] = setting(
-        120.0, "Seconds within which a transaction, even one with a checkpoint, must commit."
+        120.0, "Seconds within which a transaction must commit."
     )
 
     def __post_init__(self) -> None:

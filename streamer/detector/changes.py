@@ -24,6 +24,7 @@ from streamer.models.transforms import inverse
 MEANING = ("transform", "counter", "bucket", "bucket_wait")  # These change what a point is.
 # These change what a model makes of its points.
 LEARNING = ("model", "window", "bandwidth", "features", "timezone")
+KEPT_SHARE = 15 / 16  # A pool keeps its arrays if so many of their rows stay in use.
 SLICE = 1024  # The rows that are copied at a time, which bounds the temporary arrays.
 
 log = logging.getLogger("streamer")
@@ -32,7 +33,10 @@ log = logging.getLogger("streamer")
 def carry_over(
     old: Table, settings: DetectorSettings, partitions: int
 ) -> tuple[Table, list[Alert]]:
-    """A table for the new settings, and the records that resolve what it could not keep."""
+    """A table for the new settings, and the records that resolve what it could not keep.
+
+    The old table must not be used afterwards.
+    """
     new = Table(settings, partitions)
     new.stored, new.mutes = old.stored, Mutes(old.mutes.all)
     live = old.live()
@@ -44,21 +48,26 @@ def carry_over(
         new.fleet[name] = old.fleet[name]
     new.fleet["evicted"] = old.fleet["evicted"] + len(surplus)
     live = live[~np.isin(live, surplus)]
-    ended += transfer(old, new, live)
+    ended += transfer(old, new, live, discarded=True)
+    for group in new.groups.values():
+        group.free_unclaimed()
     new.recount()
     return new, ended
 
 
-def transfer(old: Table, new: Table, slots: Indices) -> list[Alert]:
-    """Copy series into a table that lacks them. The caller must update that table's sums."""
+def transfer(old: Table, new: Table, slots: Indices, *, discarded: bool = False) -> list[Alert]:
+    """Copy series into a table that lacks them. The caller must update that table's sums.
+
+    If the old table is about to be `discarded`, the new one may take its arrays in place of a copy.
+    """
     rules = np.fromiter(map(new.rule_of, old.keys[slots].tolist()), np.int64)
     moves, ended = runs(rules << 16 | old.series["group"][slots]), []
     for members in sorted(moves, key=lambda members: members[0]):
-        ended += _move(old, new, slots[members], int(rules[members[0]]))
+        ended += _move(old, new, slots[members], int(rules[members[0]]), discarded)
     return ended
 
 
-def _move(old: Table, new: Table, slots: Indices, rule: int) -> list[Alert]:
+def _move(old: Table, new: Table, slots: Indices, rule: int, discarded: bool) -> list[Alert]:
     """Move series of one old group that come under one new rule."""
     source, settings = old.groups[old.series["group"][slots[0]]], new.rules[rule].settings
     if settings is None:
@@ -73,13 +82,20 @@ def _move(old: Table, new: Table, slots: Indices, rule: int) -> list[Alert]:
     target, moved = new.groups[number], new.claim(old.keys[slots].tolist())
     raw(new.series)[moved], new.labels[moved] = raw(old.series)[slots], old.labels[slots]
     new.tallies[moved], new.rosters[moved] = old.tallies[slots], old.rosters[slots]
-    rows, sources = new.seat(moved, number), old.series["row"][slots]
-    new.series["dirty"][moved] = True
+    new.series["dirty"][moved], sources = True, old.series["row"][slots]
+    cause = _changed(source.settings, settings, LEARNING)
+    alike = not cause and source.layout() == target.layout()
+    most = len(slots) >= KEPT_SHARE * source.rows.size
+    if discarded and alike and most and not target.rows.size and not source.home.nursery:
+        target.take_over(source, sources, moved)
+        new.series["group"][moved] = number
+        return []
+    rows = new.seat(moved, number)
     if isinstance(source.pool, Nursery):
         source.pool.hand_over(sources, target.pool, rows)
         return []
-    cause = _changed(source.settings, settings, LEARNING)
-    if not cause and source.layout() == target.layout():
+    assert isinstance(target.pool, Pool)
+    if alike:
         _copy(source.pool, sources, target.pool, rows)
         return []
     log.info("Relearning %d series, as the %s setting changed.", len(slots), cause or "model's")
@@ -92,7 +108,8 @@ def _move(old: Table, new: Table, slots: Indices, rule: int) -> list[Alert]:
         _relearn(source.pool, old_row, clock["last"], step, learner)
         _copy(learner, np.array([0]), target.pool, np.array([row]))
         learner.clear(0)
-    target.pool.arrays["tracks"]["extent"][rows] = source.pool.tracks["extent"][sources]
+    target.pool.tracks["extent"][rows] = source.pool.tracks["extent"][sources]
+    target.pool.note_written(rows, "tracks")
     return notices.abandoned(old, slots)
 
 
@@ -100,10 +117,11 @@ def _changed(old: SeriesSettings, new: SeriesSettings, names: tuple[str, ...]) -
     return next((name for name in names if getattr(old, name) != getattr(new, name)), None)
 
 
-def _copy(source: Pool, sources: Indices, target: Pool | Nursery, rows: Indices) -> None:
+def _copy(source: Pool, sources: Indices, target: Pool, rows: Indices) -> None:
     for into, array in zip(target.arrays.values(), source.arrays.values(), strict=True):
         for start in range(0, len(rows), SLICE):
             raw(into)[rows[start : start + SLICE]] = raw(array)[sources[start : start + SLICE]]
+    target.note_written(rows, *target.arrays)
 
 
 def _relearn(source: Pool, row: int, last: float, step: float, learner: Pool) -> None:

@@ -60,9 +60,9 @@ class Detector:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy and pickle through a snapshot, which later releases can also read."""
-        from streamer.detector.snapshots import load, writing  # which import this module
+        from streamer.detector.snapshots import Draft, load  # which import this module
 
-        snapshot, _ = writing.write(self, Stored(self.table.stored.generation))
+        snapshot, _ = Draft(self, Stored(self.table.stored.generation)).complete()
         return load, (snapshot.head, snapshot.chunks), {"watched": self.watched()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -167,8 +167,7 @@ class Detector:
         """The bytes that the series hold: their models, records, keys and labels.
 
         It is a running sum, so it is quick, and a replay or a restore gives the same figure. A
-        dump, a load, `reconfigure` and the growth of a pool each need up to as much again for a
-        moment.
+        dump and `reconfigure` each need up to as much again for a moment.
         """
         return int(self.table.fleet["memory"][0])
 

@@ -17,10 +17,10 @@ from tests.bus.site import START, Site, fleet, ready
 from tests.programs import eventually
 from tests.servers import get
 
-STEPS = ["scored", "written", "offsets", "committed", "checkpoint", "restore"]
+STEPS = ["scored", "written", "offsets", "committed", "draft", "checkpoint", "restore"]
 FAULTS = [
     *(f"kill {step}" for step in STEPS),
-    *(f"freeze {step}" for step in ("scored", "written", "offsets", "checkpoint")),
+    *(f"freeze {step}" for step in ("scored", "written", "offsets", "draft", "checkpoint")),
     "kill anywhere",
     "join",
     "leave",

@@ -4,6 +4,7 @@ The process takes an order, such as "SIGKILL written", from the file in FOLDER t
 its id, and removes the file as it strikes. DEFECT breaks the guarantee on purpose, or is "none".
 """
 
+import math
 import os
 import signal
 import sys
@@ -19,6 +20,9 @@ from streamer.bus.state import entries
 from streamer.bus.state.checkpointer import Checkpointer
 from streamer.cli import main
 from streamer.detector import snapshots
+from streamer.detector.snapshots.contents import JOURNAL
+
+PATIENCE = 20  # the steps for which a checkpoint waits for one of its rows to change
 
 
 def rig(order, defect):
@@ -31,7 +35,7 @@ def rig(order, defect):
             order.unlink()
             os.kill(os.getpid(), signal.Signals[words[0]])
 
-    write, load = Committer._write, snapshots.load
+    write, finish = Committer._write, snapshots.Loader.finish
     add_offsets, commit = (
         KafkaProducer.send_offsets_to_transaction,
         KafkaProducer.commit_transaction,
@@ -58,20 +62,47 @@ def rig(order, defect):
         if alerts:
             strike("committed")
 
-    def rigged_load(*snapshot):
+    def rigged_finish(loader, *arguments):
         strike("restore")
-        return load(*snapshot)
+        return finish(loader, *arguments)
 
     Committer._write = rigged_write
     KafkaProducer.send_offsets_to_transaction = rigged_add_offsets
     KafkaProducer.commit_transaction = rigged_commit
-    snapshots.load = rigged_load
+    snapshots.Loader.finish = rigged_finish
+    spread_checkpoints(strike)
     if defect == "no-fence":  # The successor would abort a transaction that has reached the broker.
         Member.fence_departed = lambda member, cluster: None
     if defect == "no-checkpoints":
         Checkpointer.due = False
     if defect == "no-replay":
         PartitionReader.span = only_state(PartitionReader.span)
+
+
+def spread_checkpoints(strike):
+    """Make even a small checkpoint take several rounds, in which some of its rows change.
+
+    The step "draft" is in the midst of that, once some models and changes are committed.
+    """
+    advance, set_aside = snapshots.Draft.advance, snapshots.Draft.set_aside
+
+    def rigged_advance(draft, most_bytes):
+        if most_bytes == math.inf:
+            return advance(draft, most_bytes)
+        if journalled := getattr(draft, "journalled", False):
+            strike("draft")
+        draft.steps = getattr(draft, "steps", 0) + 1
+        waiting = 1 < draft.steps < PATIENCE and not journalled
+        return advance(draft, 0 if waiting else draft._detector.memory() / 4)
+
+    def rigged_set_aside(draft):
+        chunks = set_aside(draft)
+        if any(JOURNAL in name for name in chunks):
+            draft.journalled = True
+        return chunks
+
+    snapshots.Draft.advance, snapshots.Draft.set_aside = rigged_advance, rigged_set_aside
+    snapshots.writing.BLOCK_BYTES = 2048
 
 
 def only_state(span):

@@ -35,6 +35,7 @@ def site(broker, tmp_path):
 
 def test_faults_change_no_record(broker, site):
     faults = ["kill offsets", "freeze scored", "kill checkpoint", "kill restore", "leave"]
+    faults.insert(2, "kill draft")
     assert Chaos([broker], site, keyed=True, seed=1).run(faults, 20_000, 20) == {}
 
 

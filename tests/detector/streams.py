@@ -59,7 +59,9 @@ class Store:
         self.head, self.chunks = None, {}
 
     def save(self, detector):
-        snapshot = snapshots.dump(detector)
+        return self.keep(snapshots.dump(detector))
+
+    def keep(self, snapshot):
         self.head = snapshot.head
         self.chunks |= snapshot.chunks
         for name in snapshot.gone:

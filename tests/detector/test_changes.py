@@ -91,7 +91,7 @@ def test_counters_and_open_buckets_go_on():
 
 def test_the_next_snapshot_replaces_the_old_settings():
     detector, store = restarted(), Store()
-    store.chunks = dict.fromkeys(["1.0.0.0"], b"")
+    store.chunks = dict.fromkeys(["1.0.0.0", "1.0.m0.0"], b"")
     detector.reconfigure(window=40)
-    assert store.save(detector).gone == ["1.0.0.0"]
+    assert store.save(detector).gone == ["1.0.0.0", "1.0.m0.0"]
     assert store.load().settings.window == 40 and len(store.load().points("a").points) == 40

@@ -1,16 +1,19 @@
 """Whatever comes in, the detector's memory and the work of one step are bounded."""
 
 import json
+import math
 import resource
 import subprocess
 import sys
 import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 from streamer import Detector
 from streamer.detector.engine import BUCKET_POINTS, ROUND
+from streamer.detector.scoring import growth
 from streamer.errors import StreamerError
 from tests.detector.streams import START, Store, batch, fleet, kinds, minutes, noise, series
 
@@ -23,7 +26,8 @@ def allocated(make):
     make()  # Loading the kernels allocates too.
     tracemalloc.start()
     try:
-        return make(), tracemalloc.get_traced_memory()[0]
+        with patch.object(growth, "MAPPED_BYTES", math.inf):  # A mapping would not be traced.
+            return make(), tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
 

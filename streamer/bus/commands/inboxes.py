@@ -7,6 +7,7 @@ later takes it before any input.
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from typing import Any
 
 from kafka import TopicPartition
 
@@ -25,6 +26,7 @@ class Inboxes:
         self._cluster, self._settings = cluster, settings
         self.partitions = prepare_inboxes(cluster, settings).partitions
         self._last: dict[TopicPartition, int] = {}  # the offset of the last command to each
+        self._erases = False  # True once a request to forget has been sent
 
     def require_upgrade(self) -> None:
         """A worker of release 0.1.0 knows only `forget`, and would misread any other command."""
@@ -39,6 +41,7 @@ class Inboxes:
     def send(self, kind: bytes, commands: Iterable[tuple[int, bytes]]) -> None:
         """Write each value to the inbox of that number, and see it acknowledged."""
         topic, size = self._settings.routed_topic, 0
+        self._erases |= kind == entries.FORGET
         with closing(connection.producer(self._settings)) as producer:
             sent = []
             for number, value in commands:
@@ -64,11 +67,17 @@ class Inboxes:
         deadline = time.monotonic() + seconds
         while True:
             done = self._cluster.group_offsets(self._settings.group)
-            if all(p in done and done[p].offset > last for p, last in self._last.items()):
+            if all(p in done and self._is_done(done[p], last) for p, last in self._last.items()):
                 return True
             if not (time.monotonic() < deadline and (await_workers or self.has_workers())):
                 return False
             time.sleep(0.1)
+
+    def _is_done(self, stored: Any, last: int) -> bool:
+        """A series is forgotten only once a checkpoint without it has replaced the one with it."""
+        committed = Committed.read(stored)
+        erasing = self._erases and 0 <= entries.InboxNote.of(committed).unerased <= last
+        return committed.position.offset > last and not erasing
 
 
 def require_group(cluster: Cluster, settings: ServiceSettings) -> TopicInfo:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self, TypeVar
 from kafka import TopicPartition
 
 from streamer.bus.client.cluster import END, FIRST, STABLE_END, Cluster, label
-from streamer.bus.client.positions import Position
+from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.commands.inboxes import require_group
@@ -26,8 +26,8 @@ from streamer.bus.runtime.steps import (
 )
 from streamer.bus.runtime.worker import RESTORE, read_limits
 from streamer.bus.state import entries
-from streamer.bus.state.checkpointer import Checkpoint, load_checkpoint
-from streamer.bus.state.entries import Command, Stored
+from streamer.bus.state.entries import Command, InboxNote, Manifest, Stored
+from streamer.bus.state.loading import Checkpoint, load_checkpoint
 from streamer.config.settings import RunSettings
 from streamer.detector import Detector, Mute
 from streamer.errors import StreamerError
@@ -101,18 +101,24 @@ class Replicas:
             detector = Detector(self._settings, partitions=self.partitions)
             _take(detector, replayed(InboxSource(), self._inbox(number, None), []))
             return Replica(detector, None)
-        at, detector, logged, *_ = checkpoint
-        inbox = self._inbox(number, checkpoint.inbox)
+        source = TopicPartition(checkpoint.manifest.input_topic, number)
+        for leg, until in checkpoint.legs():
+            reached = committed[source].offset if source in committed else 0
+            self._replay(number, leg, until.input.offset if until else reached, until)
+        return Replica(checkpoint.detector, source.topic)
+
+    def _replay(self, number: int, leg: Checkpoint, reached: int, until: Manifest | None) -> None:
+        """`reached` is the input's offset. The last leg has no `until`, and takes all the inbox."""
+        at, detector, logged, *_ = leg
+        inbox = self._inbox(number, leg.inbox, until.inbox.offset if until else None)
         if not at.routed:
             source = TopicPartition(at.input_topic, number)
-            ends = [step.offset for step in logged]
-            ends += [committed[source].offset] if source in committed else []
+            end = max([reached, *(step.offset for step in logged)])
             found = self._cluster.topics([source.topic]).get(source.topic)
             same = found and at.input.topic_id in ("", found.id)
-            records = self.records(source, at.input.offset, max(ends, default=0)) if same else ()
-            _take(detector, replayed(replay_source(checkpoint), records, logged))
+            records = self.records(source, at.input.offset, end) if same else ()
+            _take(detector, replayed(replay_source(leg), records, logged))
         _take(detector, replayed(InboxSource(), inbox, logged if at.routed else []))
-        return Replica(detector, at.input_topic)
 
     def _mutes(self) -> list[Mute]:
         checkpoint = self._checkpoint(0)
@@ -124,20 +130,32 @@ class Replicas:
         return detector.mutes
 
     def _checkpoint(self, number: int) -> Checkpoint | None:
+        store = TopicPartition(self._settings.state_topic, number)
+        if not self._cluster.topics([store.topic]):
+            return None
+        inbox = TopicPartition(self._settings.routed_topic, number)
+        stored = self._cluster.group_offsets(self._settings.group).get(inbox)
+        hint = InboxNote.of(stored and Committed.read(stored)).hint
+        offsets = range(*(self._cluster.offset(store, bound) for bound in (FIRST, STABLE_END)))
+        loading = load_checkpoint(partial(self.records, store), offsets, hint)
         try:
-            return load_checkpoint(self.stored(number))
+            while True:
+                next(loading)
+        except StopIteration as done:
+            return done.value.checkpoint if done.value else None
         except StreamerError as error:
             # Compaction may have removed chunks as they were read, which looks like damage.
-            store = label(TopicPartition(self._settings.state_topic, number))
-            raise Overtaken(f"Cannot read {store}. {error}") from None
+            raise Overtaken(f"Cannot read {label(store)}. {error}") from None
 
-    def _inbox(self, number: int, start: Position | None) -> Iterator[RecordColumns]:
+    def _inbox(
+        self, number: int, start: Position | None, end: int | None = None
+    ) -> Iterator[RecordColumns]:
         inbox = TopicPartition(self._settings.routed_topic, number)
         if not start or start.topic_id not in ("", self._inboxes.id):
-            return self.records(inbox)
+            return self.records(inbox) if end is None else iter(())
         if self._cluster.offset(inbox, FIRST) > start.offset:
             raise Overtaken(f"{label(inbox)} has lost records that are still needed. Try again.")
-        return self.records(inbox, start.offset)
+        return self.records(inbox, start.offset, end)
 
     def __enter__(self) -> Self:
         return self

@@ -1,8 +1,8 @@
 """Holds all the series of a worker to `max_memory`, however many partitions they are in.
 
-Saving or loading a partition, or enlarging its arrays, takes as much memory again for a moment.
-A worker does that for one large partition at a time. So the rule is that the sum over its
-partitions, with the largest counted twice, must fit in the room for series.
+New settings can have a partition's arrays rebuilt beside the old ones, which takes as much memory
+again for a moment. A worker does that for one partition at a time. So the rule is that the sum over
+its partitions, with the largest counted twice, must fit in the room for series.
 
 No active series is ever dropped to meet the rule. A detector that has no room turns new keys away,
 and a partition whose stored state does not fit waits for room.
@@ -26,10 +26,9 @@ class NoRoom(Exception):
 
 
 def return_freed_memory() -> None:
-    """Hand the memory of a checkpoint's chunks back to the system, once they are freed.
+    """Hand the memory of a large round's records back to the system, once they are freed.
 
-    glibc would keep it for other small objects. A detector's large arrays cannot reuse it, so the
-    next copy of those would make the partition count three times.
+    glibc would keep it for other small objects, and a detector's large arrays cannot reuse it.
     """
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

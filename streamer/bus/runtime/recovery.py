@@ -7,6 +7,7 @@ its other partitions meanwhile.
 import logging
 import time
 from collections.abc import Generator, Iterator
+from typing import TypeVar
 
 from kafka import TopicPartition
 
@@ -21,12 +22,19 @@ from streamer.bus.routing.homes import Homes
 from streamer.bus.routing.placement import ROUTED
 from streamer.bus.routing.router import InputBuffer, Router
 from streamer.bus.runtime.context import Context
-from streamer.bus.runtime.memory import return_freed_memory
 from streamer.bus.runtime.scorer import Scorer
 from streamer.bus.runtime.steps import Events, InboxSource, replay_source, replayed, take_step
 from streamer.bus.state import entries
-from streamer.bus.state.checkpointer import RELEASE, Checkpoint, Checkpointer
-from streamer.bus.state.entries import Handover, History, Manifest, RouterProgress, Stored
+from streamer.bus.state.checkpointer import RELEASE, Checkpointer
+from streamer.bus.state.entries import (
+    Handover,
+    History,
+    InboxNote,
+    Manifest,
+    RouterProgress,
+    Stored,
+)
+from streamer.bus.state.loading import Checkpoint, Loaded, load_checkpoint
 from streamer.bus.state.reconciliation import Reconciliation
 from streamer.detector import Detector, Outcome
 from streamer.errors import StreamerError
@@ -36,6 +44,7 @@ log = logging.getLogger(__name__)
 PROGRESS_SECONDS = 5.0
 CLOCK_SKEW_MS = 300_000  # between the workers that wrote a checkpoint and the alerts after it
 Offsets = dict[TopicPartition, Committed | None]
+Result = TypeVar("Result")
 
 
 class Recovery:
@@ -53,15 +62,14 @@ class Recovery:
         # Once the offsets are stable, so is all else that the last owner wrote.
         partitions = topics.input(number), topics.routed(number)
         committed = {partition: self._member.committed(partition) for partition in partitions}
-        stored: Stored = {}
+        note = InboxNote.of(committed[topics.routed(number)])
         self._corrections = []
-        yield from self._show(number, self._read(topics.state(number), stored, bounded=True))
         checkpointer = Checkpointer(topics, number, self._cluster, self._metrics)
-        if checkpoint := self._load(number, checkpointer, stored):
-            manifest, detector, *_ = checkpoint
-            stored.clear()
-            return_freed_memory()
-            yield from self._show(number, self._replay(checkpoint, checkpointer, committed))
+        if loaded := (yield from self._load(number, note.hint)):
+            checkpointer.resume(loaded, note)
+            self._saved_ms, detector = loaded.saved_ms, loaded.checkpoint.detector
+            replay = self._replay(loaded.checkpoint, checkpointer, committed)
+            manifest = yield from self._show(number, replay, start=0.5)
             series, seconds = len(detector.keys()), time.monotonic() - started
             log.info("Partition %d is restored: %d series in %.2f s.", number, series, seconds)
         else:
@@ -99,16 +107,20 @@ class Recovery:
             yield
         return Router(self._context, buffers, Homes(topics.partitions, stored))
 
-    def _load(self, number: int, checkpointer: Checkpointer, stored: Stored) -> Checkpoint | None:
+    def _load(self, number: int, hint: int) -> Generator[None, None, Loaded | None]:
+        store, topic = self._topics.state(number), self._topics.settings.input_topic
+
+        def read(start: int, end: int) -> Iterator[RecordColumns]:
+            return self._records(store, self._topics.position(store, start), end)
+
+        loading = load_checkpoint(read, self._offsets(store), hint, self._context.memory.require)
         try:
-            checkpoint = checkpointer.load(stored, self._context.memory.require)
-            if checkpoint and checkpoint.manifest.input_topic != self._topics.settings.input_topic:
-                other = checkpoint.manifest.input_topic
+            loaded = yield from self._show(number, loading, start=0)
+            if loaded and (other := loaded.checkpoint.manifest.input_topic) != topic:
                 raise StreamerError(f"It holds the series of {other!r}. Use another group.")
         except StreamerError as error:
-            store = label(self._topics.state(number))
-            raise StreamerError(f"Cannot restore {store}. {error}") from None
-        return checkpoint
+            raise StreamerError(f"Cannot restore {label(store)}. {error}") from None
+        return loaded
 
     def _first_manifest(self, committed: Offsets) -> Manifest:
         """Where a partition without a checkpoint starts."""
@@ -154,14 +166,36 @@ class Recovery:
 
     def _replay(
         self, checkpoint: Checkpoint, checkpointer: Checkpointer, committed: Offsets
-    ) -> Iterator[float]:
+    ) -> Generator[float, None, Manifest]:
+        """Yields the share that is done, and returns where the detector then stands."""
+        source, inbox = committed
+        checkpointer.urgent = upgraded = checkpoint.manifest.release != RELEASE
+        accounts = Reconciliation(checkpoint.detector) if upgraded else None
+        moved = False
+        for leg, until in checkpoint.legs():
+            ends: Offsets = committed
+            if until:
+                ends = {source: Committed(until.input), inbox: Committed(until.inbox)}
+            moved |= yield from self._replay_leg(leg, checkpointer, ends, accounts)
+        if accounts and (moved or checkpoint.turns):
+            yield from self._reconcile(accounts)
+        return leg.manifest
+
+    def _replay_leg(
+        self,
+        checkpoint: Checkpoint,
+        checkpointer: Checkpointer,
+        committed: Offsets,
+        accounts: Reconciliation | None,
+    ) -> Generator[float, None, bool]:
+        """It moves the manifest's positions on, and returns True if there was anything to do."""
         at, detector, logged, *_ = checkpoint
         source, inbox = committed
         partition, start = (inbox, at.inbox) if at.routed else (source, at.input)
         reached = self._last_position(partition, start, checkpoint, committed[partition])
         end = self._resume(partition, reached, committed[partition], unsaved_from=start.offset)
         # If the topic has changed, or its id was unknown, the checkpoint must say so from now on.
-        checkpointer.urgent = end != reached
+        checkpointer.urgent |= end != reached
 
         def records() -> Iterator[RecordColumns]:
             for piece in self._reader.span(partition, start, end.offset):
@@ -169,11 +203,6 @@ class Recovery:
                 checkpointer.urgent |= piece.jumped
                 yield piece.records
 
-        upgraded = at.release != RELEASE
-        checkpointer.urgent |= upgraded
-        accounts = (
-            Reconciliation(detector) if upgraded and (logged or end.offset > start.offset) else None
-        )
         for step in replayed(replay_source(checkpoint), records(), logged):
             for outcome in (
                 [Outcome()] if step is None else take_step(detector, step, quiet=not accounts)
@@ -181,17 +210,15 @@ class Recovery:
                 if accounts:
                     accounts.replayed(outcome.alerts)
                 self._context.memory.require(detector.memory())
-                yield (1 + self._share(partition, start.offset, end.offset)) / 2
+                yield self._share(partition, start.offset, end.offset)
         self._context.memory.require(detector.memory())
-        if accounts:
-            yield from self._reconcile(accounts)
-        checkpointer.stale |= bool(logged)
         if at.routed:
             at.inbox = end
         else:
             commands = self._resume(inbox, checkpoint.inbox, committed[inbox])
             checkpointer.urgent |= commands != checkpoint.inbox
             at.input, at.inbox, at.history = end, commands, _history_left(at.history, reached, end)
+        return bool(logged) or end.offset > start.offset
 
     def _reconcile(self, reconciliation: Reconciliation) -> Iterator[float]:
         topic = self._topics.settings.alerts_topic
@@ -282,24 +309,27 @@ class Recovery:
     ) -> Iterator[RecordColumns]:
         return (piece.records for piece in self._reader.span(partition, start, end))
 
-    def _read(
-        self, partition: TopicPartition, stored: Stored, bounded: bool = False
-    ) -> Iterator[float]:
-        """Read up to the high watermark, since what lies behind an open transaction may count."""
-        start, end = (self._cluster.offset(partition, bound) for bound in (FIRST, END))
-        size = 0
-        for records in self._records(partition, self._topics.position(partition, start), end):
-            size += entries.compact(stored, records)
-            for place, key in enumerate(records.keys):
-                if key == entries.MANIFEST:
-                    self._saved_ms = int(records.times_ms[place])
-            if bounded:  # a new checkpoint's chunks come before the old ones are deleted
-                self._context.memory.require(size // 2)
-            yield self._share(partition, start, end) / 2
+    def _offsets(self, partition: TopicPartition) -> range:
+        """Up to the high watermark, since what lies behind an open transaction may count."""
+        return range(*(self._cluster.offset(partition, bound) for bound in (FIRST, END)))
 
-    def _show(self, number: int, shares: Iterator[float]) -> Iterator[None]:
+    def _read(self, partition: TopicPartition, stored: Stored) -> Iterator[None]:
+        offsets = self._offsets(partition)
+        start = self._topics.position(partition, offsets.start)
+        for records in self._records(partition, start, offsets.stop):
+            entries.compact(stored, records)
+            yield
+
+    def _show(
+        self, number: int, shares: Generator[float, None, Result], start: float
+    ) -> Generator[None, None, Result]:
+        """Report the progress of one half of a restore, and return what that half returns."""
         said = time.monotonic()
-        for share in shares:
+        while True:
+            try:
+                share = start + next(shares) / 2
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
             self._metrics.restoring(number, share)
             if time.monotonic() - said >= PROGRESS_SECONDS:
                 log.info("Partition %d is %d%% restored.", number, 100 * share)

@@ -85,7 +85,8 @@ class Scorer:
 
     def take(self, piece: Piece, into: Transaction) -> Piece | None:
         """Score the piece. If the transaction fills up first, return the rest of it."""
-        self.checkpointer.stale |= bool(piece.records)
+        if piece.records:
+            self.checkpointer.note_change()
         if piece.jumped:
             self.demand_checkpoint(into)
         if piece.partition == self._inbox:
@@ -125,9 +126,11 @@ class Scorer:
         self.checkpointer.urgent = True
         into.size += self.detector.memory()
 
-    def checkpoint(self, into: Transaction) -> None:
-        self.checkpointer.save(self.detector, self._at, into)
+    def checkpoint(self, into: Transaction, earlier: Transaction | None = None) -> bool:
+        """Take one step, as `Checkpointer.save` describes. True means that it was the last."""
+        done = self.checkpointer.save(self.detector, self._at, into, earlier or into)
         self._add_offsets(into)
+        return done
 
     def adopt_settings(self, into: Transaction) -> None:
         """Switch to the worker's settings, from those of a replay or from before a reload."""
@@ -135,11 +138,11 @@ class Scorer:
         outcome = self.detector.reconfigure(settings, partitions=self._context.topics.partitions)
         self._publish(outcome, into)
         reading = {name: getattr(settings, name) for name in fields(InputSettings)}
-        if _names_differently(self._at.reading, settings):
+        if renames := _names_differently(self._at.reading, settings):
             self.detector.expect_new_keys()
-        if self.checkpointer.urgent or outcome.changed or seal(reading) != seal(self._at.reading):
-            self.demand_checkpoint(into)
-        self._at.reading = reading
+        if outcome.changed or renames or seal(reading) != seal(self._at.reading):
+            self._at.reading = reading
+            self.checkpointer.log_turn(self.detector, self._at, into, renames=renames)
 
     def _route_if_due(self, into: Transaction) -> None:
         if self._cause and not self.routed and self._at.inbox.offset >= self._waiting_commands:
@@ -154,8 +157,8 @@ class Scorer:
 
     def _take_input(self, piece: Piece, into: Transaction) -> Piece | None:
         at = self._at
-        if self.checkpointer.keep_schemas(self._context.schemas.found, into):
-            self.demand_checkpoint(into)
+        for number, schema in self.checkpointer.new_schemas(self._context.schemas.found).items():
+            self.checkpointer.log_turn(self.detector, at, into, schemas={number: schema})
         if piece.end.offset < at.input.offset:
             at.history = at.history.until(piece.end.offset)
         for events in self._input_source.steps(piece.records):
@@ -252,12 +255,13 @@ class Scorer:
         (outcome,) = take_step(self.detector, command)
         self._context.memory.update(self.number, self.detector.memory())
         self._publish(outcome, into)
-        if command.kind == entries.FORGET:  # Only a checkpoint erases the series from Kafka.
-            self.demand_checkpoint(into)
+        self._at.inbox = self._at.inbox.at(command.inbox_offset + 1)  # A turn may come next.
+        if command.kind == entries.FORGET:
+            self.checkpointer.note_forgotten(command.inbox_offset)
             if outcome.changed:
                 log.info("Partition %d has forgotten a series, as asked.", self.number)
                 self._context.placement.adopt(self.number, self.detector.keys(taught=False))
-        elif not self.routed:  # A routed detector's replay reads the inbox again anyway.
+        if not self.routed:  # A routed detector's replay reads the inbox again anyway.
             self.checkpointer.log(command, into)
             # A restore holds the whole log in memory, so this brings a checkpoint nearer.
             self.checkpointer.note_read(2 * len(command.value))
@@ -274,7 +278,7 @@ class Scorer:
         self._published |= bool(output)
 
     def _add_offsets(self, into: Transaction) -> None:
-        into.offsets[self._inbox] = Committed(self._at.inbox)
+        into.offsets[self._inbox] = Committed(self._at.inbox, str(self.checkpointer.note))
         if not self.routed:
             note = self._context.placement.note(self.number)
             into.offsets[self._input] = Committed(self._at.input, note)
@@ -289,7 +293,7 @@ class Scorer:
         into.add([record(store, entries.HANDOVER + b"%d" % self.number, seal(handover))])
         self._add_offsets(into)
         at.routed = True
-        self.demand_checkpoint(into)
+        self.checkpointer.log_turn(self.detector, at, into)
 
 
 def _rest(piece: Piece, done: int, into: Transaction) -> Piece | None:

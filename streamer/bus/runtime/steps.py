@@ -15,7 +15,6 @@ from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing
 from streamer.bus.runtime.decoding import dead_letters, decode, routed_letters
 from streamer.bus.state import entries
-from streamer.bus.state.checkpointer import Checkpoint
 from streamer.bus.state.entries import (
     Command,
     LessonEntry,
@@ -25,6 +24,7 @@ from streamer.bus.state.entries import (
     Tick,
     unseal,
 )
+from streamer.bus.state.loading import Checkpoint
 from streamer.bus.topics.preparation import Topics
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build, fields

@@ -14,7 +14,7 @@ from kafka.errors import KafkaError
 from streamer.bus.client.cluster import PASSING, Cluster, TopicChanged
 from streamer.bus.client.ends import Ends
 from streamer.bus.client.member import Member
-from streamer.bus.client.positions import Committed
+from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import ReadLimits
 from streamer.bus.client.transaction import RECORD_BYTES, Committer, Transaction
@@ -28,6 +28,7 @@ from streamer.bus.runtime.memory import MemoryBudget, NoRoom, return_freed_memor
 from streamer.bus.runtime.recovery import Recovery
 from streamer.bus.runtime.schemas import SchemaLookup
 from streamer.bus.runtime.scorer import Scorer
+from streamer.bus.state.checkpointer import STEP_BYTES
 from streamer.bus.topics.preparation import prepare
 from streamer.config.fields import changed
 from streamer.config.settings import RunSettings
@@ -134,7 +135,7 @@ class Worker:
         self._clients.close()
 
     def _adopt(self, settings: RunSettings) -> None:
-        """Every partition is checkpointed with the new settings before any of them reads on."""
+        """Every partition logs the new settings before any of them reads on."""
         self.settings = self.context.settings = settings
         self.context.decoder.configure(settings)
         for number, scorer in self.scorers.items():
@@ -142,7 +143,7 @@ class Worker:
             scorer.adopt_settings(self._transaction)
             self.context.memory.update(number, scorer.detector.memory())
             self._verify_topics(surveying=False, saving=True)
-            scorer.checkpoint(self._transaction)
+            scorer.finish(self._transaction)
             self._commit()
         log.info("The new settings are in force.")
 
@@ -155,21 +156,25 @@ class Worker:
         self.metrics.ready = answered and not self._missing() and not self._schemas.stalled
         # 1. Read and score.
         interval = self.settings.commit_interval
-        self._read(started + interval)
-        while self._behind() and time.monotonic() < started + BACKLOG_INTERVALS * interval:
+        shortest, longest = interval, BACKLOG_INTERVALS * interval
+        if any(scorer.checkpointer.under_way for scorer in self.scorers.values()):
+            shortest, longest = interval / 10, interval  # The checkpoint's step needs time too.
+        self._read(started + shortest)
+        while self._behind() and time.monotonic() < started + longest:
             if self._must_pause():
                 break
             self._read(time.monotonic() + interval / 10)
         for task in self._tasks():
             task.finish(self._transaction)
         surveying = started >= self._surveyed + SURVEY_SECONDS
-        scorers = self.scorers.values()
-        # Checkpoints that can wait go one at a time, to keep transactions short.
-        saving = [scorer for scorer in scorers if scorer.checkpointer.urgent]
-        saving = saving or [scorer for scorer in scorers if scorer.checkpointer.due][:1]
-        answered &= self._verify_topics(surveying, bool(saving))
+        urgent = [scorer for scorer in self.scorers.values() if scorer.checkpointer.urgent]
+        saving = [] if urgent else self._waiting_for_checkpoints()
+        answered &= self._verify_topics(surveying, bool(urgent or saving))
+        for scorer in urgent:
+            self._checkpoint_now(scorer)
         for scorer in saving:
-            scorer.checkpoint(self._transaction)
+            if not scorer.checkpoint(self._transaction) or self._transaction.size >= STEP_BYTES:
+                break
         self._commit()
         self._show_lag()
         if answered:
@@ -180,6 +185,26 @@ class Worker:
             self._surveyed = started
             for number, scorer in self.scorers.items():
                 self.metrics.survey(number, scorer.detector)
+
+    def _waiting_for_checkpoints(self) -> list[Scorer]:
+        """In the order in which they get their turn. One checkpoint is finished before the next."""
+        scorers = self.scorers.values()
+        waiting = [scorer for scorer in scorers if scorer.checkpointer.under_way]
+        waiting += [each for each in scorers if each.checkpointer.wanted and each not in waiting]
+        return waiting or [scorer for scorer in scorers if scorer.checkpointer.due][:1]
+
+    def _checkpoint_now(self, scorer: Scorer) -> None:
+        """Write a whole checkpoint, whose last step joins the round's transaction.
+
+        The steps before are committed here, one by one. They must move no offset, but need one for
+        the broker to refuse them from an evicted worker. So they repeat the inbox's.
+        """
+        inbox, offsets = self.context.topics.routed(scorer.number), None
+        while not scorer.checkpoint(self._transaction, earlier := Transaction()):
+            offsets = offsets or {inbox: self._member.committed(inbox) or Committed(Position(0))}
+            earlier.offsets = offsets
+            self._send(earlier)
+            self.metrics.beat()
 
     def _read(self, deadline: float) -> None:
         """Read and score until the deadline, or until the transaction is full."""
@@ -261,16 +286,19 @@ class Worker:
         self.context.topics.expect(written, self.context.cluster.topics(written))
         for scorer in self.scorers.values():
             if scorer.checkpointer.urgent:
-                scorer.checkpoint(self._transaction)
+                self._checkpoint_now(scorer)
         self._commit(without)
         for scorer in self.scorers.values():
             if scorer.checkpointer.stale:
-                scorer.checkpoint(self._transaction)
+                self._checkpoint_now(scorer)
                 self._commit(without)
 
     def _commit(self, without: str | None = None) -> None:
         transaction, self._transaction = self._transaction, Transaction()
         transaction.offsets = {p: at for p, at in transaction.offsets.items() if p.topic != without}
+        self._send(transaction)
+
+    def _send(self, transaction: Transaction) -> None:
         if transaction.records or not transaction.offsets.items() <= self._committed.items():
             with self.metrics.commit_seconds.time():
                 self._committer.commit(transaction, self._member.generation)
@@ -323,6 +351,9 @@ class Worker:
             self._restoring = None
             if self._restorable() == [self._restored]:  # the router awaits other workers' handovers
                 break
+        if self._transaction.offsets:  # A checkpoint must be stored before the next one begins.
+            self._verify_topics(surveying=False, saving=True)
+            self._commit()
         self.context.memory.restoring(any(n not in self.scorers for n in self._restorable()))
 
     def _recover(self, number: int) -> Generator[None, None, None]:
@@ -330,9 +361,11 @@ class Worker:
         if number in self.scorers:
             self.router = yield from self._recovery.router()
         else:
-            self.scorers[number] = yield from self._recovery.scorer(number)
-            self._recovery.start(self.scorers[number], self._transaction)
-            self.context.memory.restored(number, self.scorers[number].detector.memory())
+            scorer = self.scorers[number] = yield from self._recovery.scorer(number)
+            self._recovery.start(scorer, self._transaction)
+            self.context.memory.restored(number, scorer.detector.memory())
+            if scorer.checkpointer.urgent:  # A new detector is still empty, so this is quick.
+                self._checkpoint_now(scorer)
 
     def _release(self, number: int) -> None:
         if self.scorers.pop(number, None):

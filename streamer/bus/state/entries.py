@@ -6,25 +6,27 @@ a format number of its own. A new field with a default leaves the number alone, 
 ignores the field still does the right thing.
 """
 
+import re
 import zlib
 from collections.abc import Iterator
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 from kafka import TopicPartition
 
-from streamer.bus.client.positions import Position
+from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing
 from streamer.bus.state.upgrades import MIGRATIONS
 from streamer.errors import StreamerError
+from streamer.formats.registry.schemas import RegisteredSchema
 
 Stored = dict[bytes, bytes]  # a partition of the state topic, as compaction would leave it
 Entry = TypeVar("Entry")
 
 # The keys in a detector's partition of the state topic. Those with a slash take a suffix.
 MANIFEST, CHUNK, PUBLISHED = b"manifest", b"chunk/", b"published"
-TICK, LIMIT, COMMAND = b"tick/", b"limit/", b"command/"  # numbered in one sequence
+TICK, LIMIT, COMMAND, TURN = b"tick/", b"limit/", b"command/", b"turn/"  # numbered in one sequence
 SCHEMA = b"schema/"  # and its id in the schema registry
 # The keys in the router's partition of the state topic.
 HANDOVER, RESIDENTS, TAUGHT, PROGRESS = b"handover/", b"residents/", b"taught/", b"progress"
@@ -87,8 +89,41 @@ class Command(msgspec.Struct):
     value: bytes
 
 
+class Turn(msgspec.Struct):
+    """From here on the detector read by other settings, with a new schema, or from its inbox.
+
+    A replay makes the same switch at the same place, so the switch need not wait for a checkpoint.
+    """
+
+    manifest: Manifest  # as a checkpoint here would have had it, but without a head
+    settings: dict[str, Any]  # the detector's
+    partitions: int
+    renames: bool  # True if records may now give other keys
+    schemas: dict[int, RegisteredSchema]  # those that are new
+
+
 Logged = Tick | MemoryLimit | Command
-LOG_PREFIXES: dict[type[Logged], bytes] = {Tick: TICK, MemoryLimit: LIMIT, Command: COMMAND}
+LOG_PREFIXES: dict[type[Logged | Turn], bytes] = {
+    Tick: TICK,
+    MemoryLimit: LIMIT,
+    Command: COMMAND,
+    Turn: TURN,
+}
+
+
+class InboxNote(NamedTuple):
+    """What a worker says of a partition's stored state, in the note on its inbox's offset."""
+
+    hint: int = 0  # an offset in the state topic, shortly before the manifest
+    unerased: int = -1  # the inbox's offset of the first `forget` that awaits a checkpoint, or -1
+
+    @classmethod
+    def of(cls, committed: Committed | None) -> "InboxNote":
+        found = re.fullmatch(r"([0-9]+) (-?[0-9]+)", committed.note if committed else "")
+        return cls(*map(int, found.groups())) if found else cls()
+
+    def __str__(self) -> str:
+        return f"{self.hint} {self.unerased}"
 
 
 class LessonEntry(msgspec.Struct):
@@ -144,14 +179,12 @@ def under(stored: Stored, prefix: bytes, kind: type[Entry]) -> Iterator[tuple[by
         yield key.removeprefix(prefix), unseal(stored[key], kind, key)
 
 
-def compact(stored: Stored, records: RecordColumns) -> int:
-    """Add these records as compaction would. Returns the bytes by which that changes the size."""
-    growth = 0
+def compact(stored: Stored, records: RecordColumns) -> None:
+    """Add these records as compaction would."""
     for key, value in zip(records.keys, records.values, strict=True):
-        growth += len(value or b"") - len(stored.pop(key or b"", b""))
+        stored.pop(key or b"", None)
         if value is not None:
             stored[key or b""] = value
-    return growth
 
 
 def record(partition: TopicPartition, key: bytes, value: bytes | None) -> Outgoing:

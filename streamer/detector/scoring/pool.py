@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from streamer.config.model import ModelSettings
 from streamer.detector.scoring.clock import PERIODS, derive, local_clock
 from streamer.detector.scoring.criteria import Criteria, threshold
+from streamer.detector.scoring.growth import grow
+from streamer.detector.scoring.journal import Action, Journal
 from streamer.detector.scoring.loop import Track, read_points, score_events
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 from streamer.models import catalogue
@@ -30,6 +32,7 @@ class Pool:
         periods = (0.0,) * len(supplied) + tuple(PERIODS[name] for name in self.derived)
         self._model: Any = catalogue.create(settings, periods)
         self.tracks = np.zeros(0, Track.dtype)
+        self.journal: Journal | None = None  # It has one while a snapshot is written in steps.
         self._rule = Criteria(
             settings.warmup_points,
             float(settings.alpha),
@@ -58,18 +61,30 @@ class Pool:
         """Make room for this many rows. Unused ones take no memory until they are written."""
         if rows <= len(self.tracks):
             return
-        # A large pool grows gently, because the old and the new arrays must fit in memory together.
-        held, grown = len(self.tracks), {}
+        # A large pool grows gently, in case its address space is limited or it has to be copied.
+        held, arrays = len(self.tracks), self.arrays
         rows = max(rows, held + min(held, max(held // 4, GROWTH_BYTES // self.row_bytes)))
-        for name, array in self.arrays.items():
-            grown[name] = np.zeros((rows, *array.shape[1:]), array.dtype)
-            grown[name][: len(array)] = array
-        self.tracks = grown.pop("tracks")
-        self._model = self._model._replace(**grown)
+        self.install({name: array[:0].copy() for name, array in arrays.items()})
+        grow(arrays, rows)
+        self.install(arrays)
 
     def clear(self, rows: Indices | int) -> None:
+        if self.journal:
+            self.journal.note(Action.CLEAR, np.atleast_1d(rows))
         for array in self.arrays.values():
             array[rows] = 0
+
+    def note_written(self, rows: Indices, *names: str) -> None:
+        """Call this after setting rows of these arrays directly, or a snapshot may miss it."""
+        if self.journal:
+            rows = rows[rows < self.journal.end]
+            contents = {name: self.arrays[name].take(rows, 0) for name in names}
+            self.journal.note(Action.WRITE, rows, **contents)
+
+    def install(self, arrays: dict[str, NDArray[Any]]) -> None:
+        """Use these arrays from now on. They must be laid out as its own are."""
+        self.tracks = arrays["tracks"]
+        self._model = self._model._replace(**{n: a for n, a in arrays.items() if n != "tracks"})
 
     def score(
         self,
@@ -89,6 +104,9 @@ class Pool:
         Arrays are contiguous and writable, or numba compiles the loop a second time. Times and
         features are finite, with a column for each supplied feature.
         """
+        if self.journal:
+            given = {"features": features, "muted": muted, "margins": margins}
+            self.journal.note(Action.SCORE, rows, times=times, values=values, **given)
         clocks = local_clock(times, self.settings.timezone)
         if features is None:
             features = np.empty((len(rows), 0))

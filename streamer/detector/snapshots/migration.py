@@ -20,7 +20,15 @@ from streamer.detector.series.patterns import named_kind
 from streamer.detector.series.record import Series
 from streamer.detector.series.silence import OVERDUE, RENAMING
 from streamer.detector.snapshots import format1
-from streamer.detector.snapshots.contents import BlockEntry, Count, GroupEntry, Head, Small
+from streamer.detector.snapshots.contents import (
+    SERIES,
+    BlockEntry,
+    Count,
+    GroupEntry,
+    Head,
+    Small,
+    require,
+)
 from streamer.detector.snapshots.format1_models import convert_auto, copy_by_name
 from streamer.detector.snapshots.layouts import Layout, copy_fields
 from streamer.events import Indices, Records
@@ -100,6 +108,7 @@ def read_head(body: bytes) -> Head:
     old = msgspec.msgpack.decode(body, type=_OldHead)
     rules = build(DetectorSettings, old.settings).resolved_rules()
     groups = []
+    require(all(block.kind == SERIES for block in old.blocks), "a block is of a later kind")
     for number, rule, supplied in old.groups:
         if (settings := rules[rule].settings) is None:
             raise ValueError("a group belongs to a rule that ignores its series")
@@ -108,7 +117,9 @@ def read_head(body: bytes) -> Head:
         row_bytes = format1.SERIES.itemsize + sum(row.itemsize for row in arrays.values())
         layouts = {name: _layout(row) for name, row in arrays.items()}
         block_rows = max(1, format1.BLOCK_BYTES // row_bytes)
-        groups.append(GroupEntry(number, rule, supplied, False, block_rows, layouts))
+        blocks = max((block.block + 1 for block in old.blocks if block.group == number), default=0)
+        rows = blocks * block_rows
+        groups.append(GroupEntry(number, rule, supplied, False, block_rows, layouts, 0, rows))
     return Head(
         settings=old.settings,
         partitions=old.partitions,

@@ -1,6 +1,7 @@
 """From a head and chunks to a detector."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import msgpack
 import msgspec
@@ -12,29 +13,130 @@ from streamer.config.model import MAX_FEATURES
 from streamer.detector.detector import Detector
 from streamer.detector.mutes import Mutes
 from streamer.detector.scoring.pool import Pool
-from streamer.detector.snapshots import migration
-from streamer.detector.snapshots.contents import Block, BlockEntry, GroupEntry, Head
+from streamer.detector.snapshots import migration, redo
+from streamer.detector.snapshots.contents import (
+    JOURNAL,
+    MODELS,
+    Block,
+    BlockEntry,
+    GroupEntry,
+    Head,
+    require,
+)
 from streamer.detector.snapshots.layouts import Layout, as_bytes, copy_arrays, copy_fields
 from streamer.detector.snapshots.seal import VERSION, damaged, unseal
 from streamer.detector.snapshots.writing import describe
-from streamer.detector.table.groups import FREE, Group, Home, supplied_features
-from streamer.detector.table.nursery import Nursery
+from streamer.detector.table.groups import FREE, Home, supplied_features
 from streamer.detector.table.sizes import sizes
 from streamer.detector.table.table import WAITING, Stored, Table
 from streamer.errors import StreamerError
 from streamer.events import EARLIEST, LATEST, Records
 
-Filler = Callable[[Block, int], None]  # It copies a block into its pool, from the given row on.
 _BLOCKS = msgspec.msgpack.Decoder(Block)
+_ARRAYS = msgspec.msgpack.Decoder(list[memoryview])
 
 
 def load(head: bytes, chunks: Mapping[str, bytes]) -> Detector:
     """The detector as it was dumped, with the settings that it had. Other chunks are ignored."""
-    version, body = unseal(head, "head")
+    loader = Loader(head)
+    for name in loader.wanted:
+        if name in chunks:
+            loader.take(name, chunks[name])
+    for _ in loader.finish(set(chunks)):
+        pass
+    return loader.detector
+
+
+class Loader:
+    """Puts each block into the detector's arrays as it comes, so the chunks need not all be held.
+
+    Chunks may come in any order, and more than once. One that is damaged is an error only if no
+    sound one of that name comes too.
+    """
+
+    def __init__(self, head: bytes) -> None:
+        self._version, body = unseal(head, "head")
+        with _checked():
+            if self._version == 1:
+                self._head = migration.read_head(body)
+            else:
+                self._head = msgspec.msgpack.decode(body, type=Head)
+            self.detector = _empty_detector(self._head)
+            table = self.detector.table
+            self._groups = {
+                entry.number: _GroupLoader(table, self._head, self._version, entry)
+                for entry in self._head.groups
+            }
+            require(len(table.groups) == len(self._head.groups), "a group is there twice")
+            blocks = self._head.blocks
+            require(len({block.place for block in blocks}) == len(blocks), "a block is there twice")
+            newest = max((block.generation for block in blocks), default=0)
+            require(newest <= self._head.generation, "a block is newer than its head")
+        self.wanted = {name: block for block in blocks for name in block.chunks()}
+        self._missing = dict.fromkeys(blocks)
+        self._parts: dict[str, bytes] = {}  # Of the blocks that are still missing.
+        self._journals: dict[BlockEntry, list[bytes]] = {}  # They wait for all the models.
+
+    @property
+    def model_bytes(self) -> int:
+        """What the pools' rows will take, once they have all been filled."""
+        return sum(
+            each.rows.size * each.pool.row_bytes for each in self.detector.table.groups.values()
+        )
+
+    def take(self, name: str, chunk: bytes) -> None:
+        """Chunks that the head does not name are ignored."""
+        if (block := self.wanted.get(name)) is None or block not in self._missing:
+            return
+        self._parts[name] = chunk
+        try:
+            body = self._open(block, self._parts)
+        except StreamerError:  # If it stays so, `finish` raises the same error.
+            return
+        parts = [self._parts.pop(each) for each in block.chunks()]
+        del self._missing[block]
+        if block.kind == JOURNAL:
+            self._journals[block] = parts
+        else:
+            with _checked():
+                self._groups[block.group].fill(block, body)
+
+    def finish(self, stored: set[str]) -> Iterator[None]:
+        """Check that all has come, and apply the journals. It yields after each part of that.
+
+        `stored` names all the chunks in the store, so that the next snapshot deletes strays.
+        """
+        for block in self._missing:
+            self._open(block, self._parts)
+        detector, table = self.detector, self.detector.table
+        with _checked():
+            for block in sorted(self._journals):
+                parts = dict(zip(block.chunks(), self._journals[block], strict=True))
+                self._groups[block.group].redo(self._open(block, parts))
+                yield
+            reusable = [each for group in self._groups.values() for each in group.finish()]
+            require(len(table.slots) == table.places.size, "a key is there twice")
+            require(len(table.slots) <= detector.settings.max_series, "there are too many series")
+            blocks = {block.place: tuple(block) for block in reusable}
+            table.stored = Stored(self._head.generation, blocks, stored, bool(self._journals))
+            table.recount()
+            detector.install(detector.settings, detector.partitions, table)
+        self._journals.clear()
+
+    def _open(self, block: BlockEntry, parts: dict[str, bytes]) -> bytes:
+        names = block.chunks()
+        if missing := [name for name in names if name not in parts]:
+            raise damaged(f"chunk {missing[0]}", "is missing")
+        sealed = unseal(b"".join([parts[n] for n in names]), f"chunk {names[0]}", block.checksum)
+        if sealed.version != self._version:
+            raise damaged(f"chunk {names[0]}", "is in another format than its head")
+        return sealed.body
+
+
+@contextmanager
+def _checked() -> Iterator[None]:
     try:
-        if version == 1:
-            return _assemble(migration.read_head(body), version, chunks)
-        return _assemble(msgspec.msgpack.decode(body, type=Head), version, chunks)
+        yield
     except StreamerError:
         raise
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
@@ -42,138 +144,116 @@ def load(head: bytes, chunks: Mapping[str, bytes]) -> Detector:
         raise damaged("content", f"does not fit together ({str(error)[:200]})") from error
 
 
-def _assemble(head: Head, version: int, chunks: Mapping[str, bytes]) -> Detector:
+def _empty_detector(head: Head) -> Detector:
     detector = Detector(build(DetectorSettings, head.settings), partitions=head.partitions)
     table, from_settings = detector.table, detector.table.fleet[["room", "budget"]].copy()
     copy_fields(table.fleet, slice(None), np.frombuffer(head.fleet, head.fleet_layout.dtype()))
     table.fleet[["room", "budget"]] = from_settings
     table.mutes = Mutes(head.mutes)
-    table.stored = Stored(head.generation, chunks=set(chunks))
-    blocks: dict[int, list[BlockEntry]] = {entry.number: [] for entry in head.groups}
-    for block in head.blocks:
-        _require(block.generation <= head.generation, "a block is newer than its head")
-        blocks[block.group].append(block)
-    for entry in head.groups:
-        _restore(table, head, version, entry, blocks[entry.number], chunks)
-    _require(len(table.groups) == len(head.groups), "a group is there twice")
-    _require(len(table.slots) == table.places.size, "a key is there twice")
-    _require(len(table.slots) <= detector.settings.max_series, "there are too many series")
-    table.recount()
-    detector.install(detector.settings, detector.partitions, table)
     return detector
 
 
-def _restore(
-    table: Table,
-    head: Head,
-    version: int,
-    entry: GroupEntry,
-    blocks: list[BlockEntry],
-    chunks: Mapping[str, bytes],
-) -> None:
-    """Put each series of a group back in the row that it had."""
-    group, size = _group(table, entry), entry.block_rows
-    rows = max((block.block + 1 for block in blocks), default=0) * size
-    _require(rows <= table.fleet["room"][0] + WAITING + size, "a block lies beyond max_series")
-    group.seat(np.full(rows, FREE))
-    stored = version, head.series_layout, entry
-    today = VERSION, Layout.of(table.series), describe(entry.number, group)
-    if msgspec.msgpack.encode(stored) == msgspec.msgpack.encode(today):
+class _GroupLoader:
+    """Puts each series of a group back in the row that it had."""
+
+    def __init__(self, table: Table, head: Head, version: int, entry: GroupEntry) -> None:
+        self._table, self._version, self._entry = table, version, entry
+        settings, supplied = table.rules[entry.rule].settings, entry.supplied
+        known = settings is not None and supplied == supplied_features(settings, supplied)
+        require(
+            known and len(supplied) <= MAX_FEATURES, "a group does not follow from the settings"
+        )
+        self._group = table.groups[
+            table.group(Home(entry.rule, supplied, entry.nursery), entry.number)
+        ]
+        most = table.fleet["room"][0] + WAITING + entry.block_rows
+        require(entry.rows <= most, "a block lies beyond max_series")
+        self._group.seat(np.full(entry.rows, FREE))
+        today = VERSION, Layout.of(table.series), describe(entry.number, self._group)
+        encode = msgspec.msgpack.encode
+        self._current = encode((version, head.series_layout, entry)) == encode(today)
+        self._series_type = table.series.dtype if self._current else head.series_layout.dtype()
+        self._row_types = {name: layout.dtype() for name, layout in entry.arrays.items()}
+        self._blocks: list[BlockEntry] = []
+        self._outdated: set[int] = set()  # The blocks of models that the journal has changed.
+        self._series = 0
+
+    def fill(self, block: BlockEntry, body: bytes) -> None:
+        entry = self._entry
+        self._blocks.append(block)
+        if block.kind == MODELS:
+            self._fill_rows(_ARRAYS.decode(body), block.block * entry.model_rows, entry.model_rows)
+            return
+        content, first = _BLOCKS.decode(body), block.block * entry.block_rows
+        series = np.frombuffer(content.series, self._series_type)
+        if self._version == 1:
+            self._convert_rows(content.arrays, first, series)
+        elif not entry.model_rows:
+            self._fill_rows(content.arrays, first, entry.block_rows)
+        self._add_series(content, series, block.block)
+
+    def redo(self, body: bytes) -> None:
+        pool, changes = self._group.pool, redo.unpack(body)
+        if not (isinstance(pool, Pool) and self._entry.model_rows):
+            raise ValueError("a group without models has a journal")
+        for change in changes:
+            redo.apply(change, pool)
+        self._outdated |= redo.blocks_changed(changes, self._entry.model_rows)
+
+    def finish(self) -> list[BlockEntry]:
+        """Returns the blocks that the next snapshot may keep."""
+        group = self._group
+        group.rows.free = np.flatnonzero(group.slots[: group.rows.size] == FREE)[::-1].tolist()
+        require(len(group.rows) == self._series, "two series share a row")
         # The next head describes today's layouts, so it can keep only blocks that have them.
-        table.stored.blocks |= {block[:2]: block for block in blocks}
-        series_type, fill = table.series.dtype, _copier(group.pool, size)
-    else:
-        series_type, fill = head.series_layout.dtype(), _converter(group, head, version, entry)
-    keys, labels, tallies, rosters, records, counts = [], [], [], [], bytearray(), []
-    for block in blocks:
-        content = _open(block, version, chunks)
-        fill(content, block.block * size)
-        own_keys, own_labels = msgpack.unpackb(content.names, unicode_errors="surrogatepass")
-        counts.append(len(content.series) / series_type.itemsize)
-        _require(len(own_keys) == len(own_labels) == counts[-1], "a series has no key")
-        keys += own_keys
-        labels += own_labels
-        tallies += content.tallies or [None] * len(own_keys)
-        rosters += content.rosters or [None] * len(own_keys)
-        records += content.series
-    _require(set(map(type, keys)) <= {str}, "a key is not text")
-    _require(set(map(type, labels)) <= {dict, type(None)}, "labels are not a map")
-    series, slots = np.frombuffer(records, series_type), table.claim(keys)
-    if version == 1:
-        series = migration.series_records(series, keys, group.settings)
-        series["size"] = sizes(keys, labels)
-    copy_fields(table.series, slots, series)
-    table.labels[slots], table.tallies[slots] = labels, np.array(tallies, object)
-    table.rosters[slots] = np.fromiter(rosters, object, len(keys))
-    # A table that is being loaded has no free slots, so these are its last ones.
-    series = table.used[table.places.size - len(slots) :]
-    _check_series(
-        series, entry, np.repeat([block.block for block in blocks], list(map(int, counts)))
-    )
-    group.slots[series["row"]] = slots
-    group.rows.free = np.flatnonzero(group.slots[: group.rows.size] == FREE)[::-1].tolist()
-    _require(len(group.rows) == len(slots), "two series share a row")
+        blocks = self._blocks if self._current else []
+        return [each for each in blocks if each.kind != MODELS or each.block not in self._outdated]
 
+    def _fill_rows(self, arrays: list[memoryview], first: int, most: int) -> None:
+        pool, stored = self._group.pool, self._stored_rows(arrays)
+        end = first + len(next(iter(stored.values())))
+        require(end <= min(first + most, self._entry.rows), "a block has too many rows")
+        if not self._current:
+            copy_arrays(pool, np.arange(first, end), stored)
+            return
+        for array, data in zip(pool.arrays.values(), arrays, strict=True):
+            as_bytes(array[first:end])[:] = data  # This fails unless both have the same length.
 
-def _group(table: Table, entry: GroupEntry) -> Group:
-    settings, supplied = table.rules[entry.rule].settings, entry.supplied
-    known = settings is not None and supplied == supplied_features(settings, supplied)
-    _require(known and len(supplied) <= MAX_FEATURES, "a group does not follow from the settings")
-    return table.groups[table.group(Home(entry.rule, supplied, entry.nursery), entry.number)]
+    def _convert_rows(self, arrays: list[memoryview], first: int, series: Records) -> None:
+        """Format 1 had the models in the blocks of their series."""
+        pool, rows = self._group.pool, series["row"].astype(np.int64)
+        assert isinstance(pool, Pool)
+        old = {name: array[rows - first] for name, array in self._stored_rows(arrays).items()}
+        migration.converter(pool)(old, series, self._group.settings, pool, rows)
 
+    def _stored_rows(self, arrays: list[memoryview]) -> dict[str, Records]:
+        require(arrays, "a block has no rows")
+        pairs = zip(self._row_types.items(), arrays, strict=True)
+        return {name: np.frombuffer(data, row_type) for (name, row_type), data in pairs}
 
-def _check_series(series: Records, entry: GroupEntry, blocks: Records) -> None:
-    """Kernels do not check their indices, so the fields that lead to a row must be right."""
-    placed = (series["group"] == entry.number) & (series["row"] // entry.block_rows == blocks)
-    placed &= series["newcomer"] == entry.nursery
-    _require(placed.all(), "a series is not in its row")
-    last = series["clock"]["last"]
-    sound = (series["seen"] > 0) & (series["refusal"] == 0) & (last >= EARLIEST) & (last <= LATEST)
-    _require(sound.all(), "a series has had no valid event")
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
-
-
-def _copier(pool: Pool | Nursery, size: int) -> Filler:
-    """For blocks in today's layout, whose bytes can be copied as they are."""
-    targets = [(as_bytes(array), array[:1].nbytes) for array in pool.arrays.values()]
-
-    def fill(block: Block, first: int) -> None:
-        # Assigning to a memoryview fails unless both sides have the same length.
-        end = first + min(size, len(block.arrays[0]) // targets[0][1])
-        for (target, stride), data in zip(targets, block.arrays, strict=True):
-            target[first * stride : end * stride] = data
-
-    return fill
-
-
-def _converter(group: Group, head: Head, version: int, entry: GroupEntry) -> Filler:
-    series_type = head.series_layout.dtype()
-    row_types = {name: layout.dtype() for name, layout in entry.arrays.items()}
-
-    def fill(block: Block, first: int) -> None:
-        series = np.frombuffer(block.series, series_type)
-        rows = series["row"].astype(np.int64)
-        pairs = zip(row_types.items(), block.arrays, strict=True)
-        old = {
-            name: np.frombuffer(data, row_type)[rows - first] for (name, row_type), data in pairs
-        }
-        if version == 1 and isinstance(group.pool, Pool):
-            migration.converter(group.pool)(old, series, group.settings, group.pool, rows)
-        else:
-            copy_arrays(group.pool, rows, old)
-
-    return fill
-
-
-def _open(block: BlockEntry, version: int, chunks: Mapping[str, bytes]) -> Block:
-    names = block.chunks()
-    if missing := [name for name in names if name not in chunks]:
-        raise damaged(f"chunk {missing[0]}", "is missing")
-    sealed = unseal(b"".join([chunks[name] for name in names]), f"chunk {names[0]}", block.checksum)
-    if sealed.version != version:
-        raise damaged(f"chunk {names[0]}", "is in another format than its head")
-    return _BLOCKS.decode(sealed.body)
+    def _add_series(self, content: Block, series: Records, block: int) -> None:
+        table, entry = self._table, self._entry
+        keys, labels = msgpack.unpackb(content.names, unicode_errors="surrogatepass")
+        tallies = content.tallies or [None] * len(keys)
+        require(len(keys) == len(labels) == len(tallies) == len(series), "a series has no key")
+        require(type(keys) is list and set(map(type, keys)) <= {str}, "a key is not text")
+        require(set(map(type, labels)) <= {dict, type(None)}, "labels are not a map")
+        if self._version == 1:
+            series = migration.series_records(series, keys, self._group.settings)
+            series["size"] = sizes(keys, labels)
+        slots = table.claim(keys)
+        copy_fields(table.series, slots, series)
+        table.labels[slots], table.tallies[slots] = labels, np.array(tallies, object)
+        table.rosters[slots] = np.fromiter(content.rosters or [None] * len(keys), object, len(keys))
+        # A table that is being loaded has no free slots, so these are its last ones.
+        series = table.used[table.places.size - len(slots) :]
+        # Kernels do not check their indices, so the fields that lead to a row must be right.
+        placed = (series["group"] == entry.number) & (series["row"] // entry.block_rows == block)
+        placed &= (series["newcomer"] == entry.nursery) & (series["row"] < entry.rows)
+        require(placed.all(), "a series is not in its row")
+        last = series["clock"]["last"]
+        sound = (series["seen"] > 0) & (series["refusal"] == 0)
+        sound &= (last >= EARLIEST) & (last <= LATEST)
+        require(sound.all(), "a series has had no valid event")
+        self._group.slots[series["row"]] = slots
+        self._series += len(slots)

@@ -48,6 +48,21 @@ class Group:
         self.rows.give_back(rows)
         self.pool.clear(rows)
 
+    def take_over(self, other: "Group", rows: Indices, slots: Indices) -> None:
+        """Share another group's arrays, in which these rows now belong to these slots.
+
+        The other rows stay as they are until `free_unclaimed`, so they can still be copied.
+        """
+        assert isinstance(self.pool, Pool)
+        self.pool.install(other.pool.arrays)
+        self.rows.size = other.rows.size
+        self.slots = np.full(self.rows.size, FREE)
+        self.vacated = np.zeros(self.rows.size, np.bool_)
+        self.slots[rows] = slots
+
+    def free_unclaimed(self) -> None:
+        self.unseat(np.flatnonzero(self.slots[: self.rows.size] == FREE))
+
     def layout(self) -> list[object]:
         """The names, types and shapes of a row's arrays."""
         return [(name, array.dtype, array.shape[1:]) for name, array in self.pool.arrays.items()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import count, islice, repeat
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,9 +41,10 @@ class Stored:
     """What the store holds, as of the last dump or load."""
 
     generation: int = 0
-    # The head's entry for each block that the next snapshot may keep, by group and block.
-    blocks: dict[tuple[int, int], tuple[int, ...]] = field(default_factory=dict)
+    # The head's entry for each block that the next snapshot may keep, by its place.
+    blocks: dict[tuple[int, str, int], tuple[Any, ...]] = field(default_factory=dict)
     chunks: set[str] = field(default_factory=set)
+    journalled: bool = False  # True if it has a journal, which a further snapshot would fold in.
 
 
 class Found(NamedTuple):
@@ -236,9 +237,12 @@ class Table:
             old_rows = self.series["row"][grown[members]]
             number = self.group(nursery.home._replace(nursery=False))
             rows, pool = self.seat(grown[members], number), self.groups[number].pool
+            assert isinstance(pool, Pool)
             nursery.pool.hand_over(old_rows, pool, rows)
             named = map(is_named_as_percentage, self.keys[grown[members]].tolist())
-            pool.arrays["tracks"]["extent"]["percentage"][rows] = np.fromiter(named, np.bool_)
+            percentages = rows[np.fromiter(named, np.bool_)]
+            pool.tracks["extent"]["percentage"][percentages] = True
+            pool.note_written(percentages, "tracks")
             nursery.unseat(old_rows)
 
     def refeature(self, slot: int, carried: tuple[str, ...]) -> None:

@@ -67,7 +67,7 @@ def test_the_group_goes_on_where_it_was(kafka, tmp_path, route):
 
 
 def test_incidents_stay_whole_when_a_replay_judges_otherwise(sites, monkeypatch):
-    site, load, healthy = sites(partitions=1), snapshots.load, [99, 101] * 30
+    site, finish, healthy = sites(partitions=1), snapshots.Loader.finish, [99, 101] * 30
     faults = {"only old": [200], "only new": [0]}
     faults["ended by old"] = [200, *healthy[:8], 0, *healthy[:10]]
 
@@ -78,10 +78,10 @@ def test_incidents_stay_whole_when_a_replay_judges_otherwise(sites, monkeypatch)
             for step, value in enumerate(values(key), start)
         )
 
-    def load_into_another_model(*snapshot):
-        detector = load(*snapshot)
-        detector.reconfigure(direction="both", rules=[{"match": "only old", "direction": "down"}])
-        return detector
+    def load_into_another_model(loader, stored):
+        yield from finish(loader, stored)
+        rules = [{"match": "only old", "direction": "down"}]
+        loader.detector.reconfigure(direction="both", rules=rules)
 
     with monkeypatch.context() as old:
         old.setattr(checkpointer, "RELEASE", "an earlier one")
@@ -91,7 +91,7 @@ def test_incidents_stay_whole_when_a_replay_judges_otherwise(sites, monkeypatch)
             send(lambda key: healthy + faults[key])
     assert [a["key"] for a in site.alerts() if a["kind"] == "resolved"] == ["ended by old"]
     with monkeypatch.context() as new:
-        new.setattr(snapshots, "load", load_into_another_model)
+        new.setattr(snapshots.Loader, "finish", load_into_another_model)
         site.run(crash=True, model="z")
     send(lambda key: healthy, 100)
     site.run(model="z")

@@ -6,10 +6,12 @@ numbers inside a model's arrays are left alone: only the checksum can vouch for 
 """
 
 import logging
+import math
 import sys
 import time
 import traceback
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from random import Random
 
@@ -19,6 +21,7 @@ import numpy as np
 from crc32c import crc32c
 
 from streamer.detector import snapshots
+from streamer.detector.snapshots.contents import JOURNAL, MODELS, BlockEntry
 from streamer.errors import StreamerError
 from tests.detector.format1.scenes import EVERY_MODEL, MODELS_END
 from tests.detector.streams import batch
@@ -34,7 +37,13 @@ def originals():
     detector.feed(batch(["new", "kde-supplied/new"], [MODELS_END] * 2, [1, 2], [{}, {"load": 1}]))
     keys = detector.keys()
     events = batch(keys, [MODELS_END + 60] * len(keys), [99] * len(keys), [{"load": 1}] * len(keys))
-    return [(old["head"], old["chunks"]), snapshots.dump(detector)[:2]], events
+    draft = snapshots.Draft(detector)
+    draft.advance(math.inf)
+    models = draft.set_aside()
+    detector.feed(events)  # These go into the journal.
+    head, chunks, _ = draft.finish()
+    later = replace(events, times=events.times + 60)
+    return [(old["head"], old["chunks"]), (head, models | chunks)], later
 
 
 def scramble(data, random):
@@ -71,13 +80,33 @@ def mutate_block(block, random):
             names = msgpack.packb(mutate(msgpack.unpackb(names), random))
         case 1:
             series = scramble(series, random)
-        case 2:
+        case 2 if arrays:
             arrays[-1] = (arrays[-1] * 9)[: random.randrange(9 * len(arrays[-1]))]
         case 3:
             tallies = [mutate([random.randbytes(40)] * len(msgpack.unpackb(names)[0]), random)]
         case _:
             return mutate([names, series, [b""] * random.randrange(4)], random)
     return [names, series, arrays, *tallies]
+
+
+def mutate_models(arrays, random):
+    size = len(arrays[-1])
+    return [*arrays[:-1], *[(arrays[-1] * 9)[: random.randrange(9 * size)]] * random.randrange(3)]
+
+
+def mutate_journal(changes, random):
+    change = random.choice(changes)
+    columns = list(change[2].values())
+    if columns and random.random() < 0.6:
+        column = random.choice(columns)
+        if random.random() < 0.5:
+            column[0] = mutate(column[0], random)
+        else:
+            column[1] = column[1][: random.randrange(len(column[1]) + 1)]
+    else:
+        place = random.randrange(2)  # Its action, or its rows.
+        change[place] = mutate(change[place], random)
+    return changes
 
 
 def reseal(sealed, change, random):
@@ -101,11 +130,14 @@ def damaged(seed):
         return head, chunks | {name: scramble(chunks[name], random)}
     if roll < 0.6:
         return reseal(head, mutate, random)[0], chunks
-    chunk, checksum = reseal(chunks[name], mutate_block, random)
+    change = (
+        mutate_models if MODELS in name else mutate_journal if JOURNAL in name else mutate_block
+    )
+    chunk, checksum = reseal(chunks[name], change, random)
     magic, version, _, body = msgpack.unpackb(head)
     content = msgpack.unpackb(lz4.block.decompress(body))
     for entry in content["blocks"]:
-        entry[4] = checksum if name == f"{entry[2]}.{entry[0]}.{entry[1]}.0" else entry[4]
+        entry[4] = checksum if name == BlockEntry(*entry).chunks()[0] else entry[4]
     body = lz4.block.compress(msgpack.packb(content))
     return msgpack.packb([magic, version, crc32c(body), body]), chunks | {name: chunk}
 

@@ -39,7 +39,7 @@ def test_only_the_chunks_of_changed_series_are_rewritten():
     detector = store.load()
     detector.feed(series("k7", [10], START + 2400))
     snapshot = store.save(detector)
-    assert len(snapshot.chunks) == len(snapshot.gone) == 1
+    assert len(snapshot.chunks) == len(snapshot.gone) == 2  # Its record, and its model.
     assert len(store.load().points("k7").points) == 41
 
 
@@ -166,7 +166,7 @@ def test_a_copy_goes_on_as_the_original_does_and_leaves_it_alone(clone):
     assert twin.watched() == detector.watched() != {}
     more = fleet(KEYS[:30], 20, START + 2460, seed=1)
     ahead = twin.feed(more)
-    assert len(store.save(detector).chunks) == 1 and len(store.load().points("k3").points) == 40
+    assert len(store.save(detector).chunks) == 2 and len(store.load().points("k3").points) == 40
     behind = detector.feed(more)
     assert ahead.alerts == behind.alerts != []
     assert ahead.scores.tobytes() == behind.scores.tobytes()
