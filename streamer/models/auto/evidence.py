@@ -163,7 +163,7 @@ def gather(history: Precedents, state: Forecaster, forecast: Forecast, out: Evid
 def _take_logarithms(ratios: Floats) -> None:
     """To within 1e-5, in arithmetic that vectorises where a call to libm does not."""
     for index in range(INPUTS):
-        root = np.fmin(np.fmax(ratios[index], np.float32(0.01)), np.float32(LARGEST))
+        root = min(max(np.float32(0.01), ratios[index]), np.float32(LARGEST))
         root = np.sqrt(np.sqrt(np.sqrt(np.sqrt(root))))
         x = (root - np.float32(1)) / (root + np.float32(1))
         ratios[index] = 32 * x * (1 + x * x * (1 / 3 + x * x * (1 / 5 + x * x / 7)))

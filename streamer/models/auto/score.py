@@ -47,20 +47,17 @@ def shipped() -> Records:
 
 
 @vectorised
-def weigh(scorer: Weights, inputs: Floats, sums: Floats) -> float:
+def weigh(scorer: Weights, inputs: Floats) -> float:
     """The score, which is higher for an event that is more like the start of an incident."""
-    for unit in range(UNITS):
-        sums[unit] = scorer.hidden[INPUTS, unit]
     total = scorer.direct[INPUTS]
     for index in range(INPUTS):
         total += inputs[index] * scorer.direct[index]
-    for index in range(INPUTS):
-        given = inputs[index]
-        for unit in range(UNITS):
-            sums[unit] += given * scorer.hidden[index, unit]
     active = np.float32(0)
     for unit in range(UNITS):
-        active += (sums[unit] + abs(sums[unit])) * scorer.output[unit]  # Twice max(sum, 0).
+        given = scorer.hidden[INPUTS, unit]
+        for index in range(INPUTS):
+            given += inputs[index] * scorer.hidden[index, unit]
+        active += (given + abs(given)) * scorer.output[unit]  # Twice max(given, 0).
     return float(total + active / 2)
 
 

@@ -1,16 +1,15 @@
 """What `auto` keeps of each series, and what all its series share."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 from streamer.compile.jit import kernel
 from streamer.compile.prefetch import prefetch
-from streamer.events import Floats
 from streamer.models.auto.drift import Drift
 from streamer.models.auto.evidence import Evidence, Precedents
 from streamer.models.auto.exact import RecentValues, Statistic
 from streamer.models.auto.forecast import START, Forecast, Forecaster
 from streamer.models.auto.profiles import Profiles
-from streamer.models.auto.score import UNITS, Weights
+from streamer.models.auto.score import Weights
 from streamer.models.base import Event
 from streamer.models.kde.model import Bench
 from streamer.models.kde.tails import Tail
@@ -38,7 +37,6 @@ class Shared(Record):
 
     forecast: Forecast  # These two are about the event at hand.
     evidence: Evidence
-    sums: Annotated[Floats, "f4", UNITS]  # Room for the network's hidden units.
     scorer: Weights
 
 

@@ -97,7 +97,7 @@ def fitted_p(memory: Memory, shared: Shared, event: Event) -> float:
     if not evidence.stands_out(memory.history, forecast, found):
         return 1.0
     evidence.gather(memory.history, memory.forecaster, forecast, found)
-    weighed = score.weigh(shared.scorer, found.inputs, shared.sums)
+    weighed = score.weigh(shared.scorer, found.inputs)
     chance = score.p_value(shared.scorer, weighed, age_of(memory.forecaster), event.interval)
     return min(chance / SCORE_SHARE, 1.0)
 

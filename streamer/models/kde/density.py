@@ -6,7 +6,7 @@ import numpy as np
 
 from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
-from streamer.models.base import DUST
+from streamer.models.base import DUST, clip
 
 SAMPLE = 128  # A bandwidth is chosen from at most this many points.
 NARROWEST = 1e-150
@@ -25,7 +25,7 @@ def add_distances(
     scale, lap = 1 / width, period if period > 0 else math.inf
     for index in range(len(points)):
         distance = abs(points[index] - at)
-        distance = np.fmin(np.fmin(distance, lap - distance) * scale, FARTHEST)
+        distance = min(min(distance, lap - distance) * scale, FARTHEST)
         exponents[index] += 0.5 * distance * distance
 
 
@@ -58,7 +58,7 @@ def smallest(values: Floats) -> float:
 @vectorised
 def _decay(t: float) -> float:
     """exp(-t) to within 1e-13, in arithmetic that vectorises where a call to libm does not."""
-    r = np.fmin(t, 48.0) / -64
+    r = min(t, 48.0) / -64
     power = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320)))
     power = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * power))))
     for _ in range(6):
@@ -120,7 +120,7 @@ def _rough_height(values: Floats, weights: Floats, at: float, width: float) -> f
     scale, height = 1 / width, 0.0
     for index in range(len(values)):
         distance = (values[index] - at) * scale
-        bell = np.fmax(1 - distance * distance / 32, 0.0)
+        bell = max(1 - distance * distance / 32, 0.0)
         for _ in range(4):
             bell *= bell
         height += weights[index] * bell
@@ -132,7 +132,7 @@ def _ascent(values: Floats, weights: Floats, at: float, width: float) -> float:
     """Newton's step on the log density. It is kept uphill, and within half a bandwidth."""
     scale, total, first, second = 1 / width, 0.0, 0.0, 0.0
     for index in range(len(values)):
-        distance = np.fmax(np.fmin((values[index] - at) * scale, FARTHEST), -FARTHEST)
+        distance = clip((values[index] - at) * scale, FARTHEST)
         weight = weights[index] * _decay(0.5 * distance * distance)
         total += weight
         first += weight * distance
