@@ -7,7 +7,7 @@ from streamer.compile.jit import entry
 from streamer.errors import StreamerError
 from streamer.events import Floats
 from streamer.models.kde.density import (
-    SAMPLE,
+    SCRATCH,
     choose_widths,
     joint_density,
     kernel_weights,
@@ -42,7 +42,7 @@ class KernelDensity:
         table = table.reshape(len(table), -1)
         self.periods = _per_column(0.0 if periods is None else periods, table, "periods")
         self._columns = self._wrapped(table).T.copy()
-        self._scratch = np.empty(max(len(table), SAMPLE))
+        self._scratch = np.empty(max(len(table), SCRATCH))
         self.bandwidth = _per_column(1.0 if bandwidth is None else bandwidth, table, "bandwidth")
         if bandwidth is None:
             _choose_widths(self._columns, self.bandwidth, self._scratch)

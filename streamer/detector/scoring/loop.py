@@ -38,6 +38,7 @@ def score_events(
     model: Model,
     criteria: Criteria,
     tracks: Rows[Track],
+    order: Indices,
     rows: Indices,
     times: Floats,
     clocks: Floats,
@@ -48,10 +49,14 @@ def score_events(
     margins: Floats,
     scores: Rows[Score],
 ) -> None:
-    for index in range(len(rows)):
+    """`order` lists the events in the order to take them. If it is empty, they keep their own."""
+    for turn in range(len(rows)):
+        index, ahead = turn, min(turn + AHEAD, len(rows) - 1)
+        if len(order):
+            index, ahead = order[index], order[ahead]
         row, time, value, out = rows[index], times[index], values[index], scores[index]
         track, power = tracks[row], criteria.power
-        coming = rows[min(index + AHEAD, len(rows) - 1)]
+        coming = rows[ahead]
         if coming != row:
             prefetch(tracks[coming], TRACK_BYTES)
             model.prefetch(coming)

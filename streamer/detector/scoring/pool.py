@@ -19,6 +19,7 @@ SIDES = {"both": 0, "up": 1, "down": -1}
 GROWTH_BYTES = 1 << 27
 NONE_DESCRIBED = NONE_MUTED = np.zeros(0, np.bool_)
 NO_MARGINS = np.zeros((0, 2))
+AS_GIVEN = np.zeros(0, np.int64)
 
 
 class Pool:
@@ -113,10 +114,12 @@ class Pool:
         if self.derived:
             features = np.column_stack([features, *(derive(name, clocks) for name in self.derived)])
         scores = np.zeros(len(rows), SCORE)
-        model, rule, tracks = self._model, self._rule, self.tracks
+        # With features, each event reads its series' whole window. That takes half the time if the
+        # window is still in the processor's cache from the event before.
+        order = _by_row(rows) if features.shape[1] and len(rows) > 1 else AS_GIVEN
         score_events(
-            model, rule, tracks, rows, times, clocks, values, features, describe, muted, margins,
-            scores,
+            self._model, self._rule, self.tracks, order, rows, times, clocks, values, features,
+            describe, muted, margins, scores,
         )  # fmt: skip
         return scores
 
@@ -129,3 +132,8 @@ class Pool:
         """The window, oldest first: the transformed value, supplied features, derived ones."""
         into = np.empty((self.settings.window, 1 + len(self.supplied) + len(self.derived)))
         return into[: read_points(self._model, row, into)]
+
+
+def _by_row(rows: Indices) -> Indices:
+    """The same as a stable `argsort`, which is ten times as slow."""
+    return np.sort(rows * len(rows) + np.arange(len(rows))) % len(rows)

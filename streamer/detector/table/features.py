@@ -20,9 +20,9 @@ def aligned(table: Table, slots: Indices, given: Features | None) -> tuple[Float
         return NO_FEATURES, None
     numbers = table.series["group"][slots]
     names = given.names[: len(slots)] if given else [()] * len(slots)
-    shapes = {shape: number for number, shape in enumerate(dict.fromkeys(names))}
     pairs = numbers.astype(np.int64)
-    if len(shapes) > 1:
+    if names.count(names[0]) < len(names):
+        shapes = {shape: number for number, shape in enumerate(dict.fromkeys(names))}
         pairs += np.fromiter(map(shapes.__getitem__, names), np.int64) << 16
     rows = np.full((len(slots), int(table.policies["width"][numbers].max())), np.nan)
     fits = np.zeros(len(slots), np.int8)

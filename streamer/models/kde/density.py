@@ -7,60 +7,54 @@ import numpy as np
 from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.base import DUST, clip
+from streamer.models.numerics.order import sort_few
 
 SAMPLE = 128  # A bandwidth is chosen from at most this many points.
+SCRATCH = 2 * SAMPLE  # The scratch space that this takes.
 NARROWEST = 1e-150
 FARTHEST = 1e100  # Distances are capped at so many bandwidths, to keep their squares finite.
+# Taylor's series for the 64th root of exp(-t), from its highest power down.
+ROOT = tuple((-1 / 64) ** degree / math.factorial(degree) for degree in range(7, -1, -1))
 STARTS = 12  # The search for the mode starts from the best of so many points.
 
 
 @vectorised
-def add_distances(
-    exponents: Floats, points: Floats, at: float, width: float, period: float
-) -> None:
-    """Add half of each point's squared distance from `at`, measured in bandwidths.
+def _add_distances(
+    exponents: Floats, points: Floats, at: float, width: float, period: float, first: bool
+) -> float:
+    """Add half of each point's squared distance from `at`, in bandwidths. Returns the least sum.
 
     On an axis with a period, such as the hour of the day, the shorter way round counts.
     """
-    scale, lap = 1 / width, period if period > 0 else math.inf
+    # Floats that are not negative sort as their bits do when read as integers, and only a search
+    # for the least integer vectorises.
+    scale, least = math.sqrt(0.5) / width, np.float64(math.inf).view(np.int64)
     for index in range(len(points)):
-        distance = abs(points[index] - at)
-        distance = min(min(distance, lap - distance) * scale, FARTHEST)
-        exponents[index] += 0.5 * distance * distance
+        distance = points[index] - at
+        if period > 0:
+            distance = min(abs(distance), period - abs(distance))
+        exponent = min((distance * scale) ** 2, FARTHEST**2)
+        exponents[index] = exponent = exponent if first else exponent + exponents[index]
+        least = min(least, np.float64(exponent).view(np.int64))
+    return float(np.int64(least).view(np.float64))
 
 
 @vectorised
-def exponentiate(exponents: Floats) -> tuple[float, float]:
-    """Replace each exponent t by the weight exp(least - t), where `least` is the smallest one.
-
-    Plain exp(-t) would make every weight zero for a value that is far from all points. Returns
-    `least` and the sum of the weights.
-    """
-    least, total = smallest(exponents), 0.0
+def _exponentiate(exponents: Floats, least: float) -> float:
+    """Replace each exponent t by the weight exp(least - t), and return the sum of the weights."""
+    total = 0.0
     for index in range(len(exponents)):
         exponents[index] = weight = _decay(exponents[index] - least)
         total += weight
-    return least, total
-
-
-@vectorised
-def smallest(values: Floats) -> float:
-    """The minimum of values that are not negative.
-
-    Such floats sort as their bits do when read as integers, and only the integer loop vectorises.
-    """
-    least = np.float64(math.inf).view(np.int64)
-    for index in range(len(values)):
-        least = min(least, np.float64(values[index]).view(np.int64))
-    return float(np.int64(least).view(np.float64))
+    return total
 
 
 @vectorised
 def _decay(t: float) -> float:
     """exp(-t) to within 1e-13, in arithmetic that vectorises where a call to libm does not."""
-    r = min(t, 48.0) / -64
-    power = 1 / 120 + r * (1 / 720 + r * (1 / 5040 + r * (1 / 40320)))
-    power = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * power))))
+    power = ROOT[0]
+    for index in range(1, len(ROOT)):
+        power = power * t + ROOT[index]
     for _ in range(6):
         power *= power
     return float(power) if t < 48 else 0.0
@@ -70,11 +64,18 @@ def _decay(t: float) -> float:
 def kernel_weights(
     columns: Floats, size: int, at: Floats, widths: Floats, periods: Floats, weights: Floats
 ) -> tuple[float, float]:
-    """Weigh the first `size` points by their nearness to `at`, which has an entry per column."""
-    fill(weights, 0.0)
+    """Weigh the first `size` points by their nearness to `at`, which has an entry per column.
+
+    Far from all points every weight would be zero, so they are scaled until the largest is 1.
+    Returns the logarithm of that factor, and the sum of the weights.
+    """
+    least = 0.0
+    if not len(at):
+        fill(weights, 0.0)
     for axis in range(len(at)):
-        add_distances(weights, columns[axis][:size], at[axis], widths[axis], periods[axis])
-    return exponentiate(weights)
+        points = columns[axis][:size]
+        least = _add_distances(weights, points, at[axis], widths[axis], periods[axis], axis == 0)
+    return least, _exponentiate(weights, least)
 
 
 @kernel
@@ -154,16 +155,16 @@ def choose_widths(columns: Floats, size: int, widths: Floats, scratch: Floats) -
 def value_width(values: Floats, scratch: Floats) -> float:
     """Silverman's rule of thumb, with the spread within a mode in place of the overall one."""
     sample = scratch[: _sort_sample(values, scratch, SAMPLE)]
-    width = 0.9 * _local_scale(sample) * len(values) ** -0.2
+    width = 0.9 * _local_scale(sample, scratch[SAMPLE:]) * len(values) ** -0.2
     return max(width, DUST * abs(float(values[0])), NARROWEST)
 
 
 @kernel
 def widest_gap(values: Floats, scratch: Floats) -> float:
     """The widest gap between adjacent values of a sorted sample, without its outer tenths."""
-    size, gap = _sort_sample(values, scratch, SAMPLE // 4), 0.0
-    for index in range(size // 10 + 1, size - size // 10):
-        gap = max(gap, scratch[index] - scratch[index - 1])
+    sample, gap = scratch[: _sort_sample(values, scratch, SAMPLE // 4)], 0.0
+    for index in range(len(sample) // 10 + 1, len(sample) - len(sample) // 10):
+        gap = max(gap, sample[index] - sample[index - 1])
     return gap
 
 
@@ -178,12 +179,12 @@ def feature_width(values: Floats, features: int, scratch: Floats) -> float:
             distinct, closest = distinct + 1, min(closest, sample[index] - sample[index - 1])
     if distinct > 1 and distinct <= max(len(sample) // 4, 12 if whole else 0):
         return max(closest / 4, NARROWEST)
-    width = 0.5 * _local_scale(sample) * len(values) ** (-1 / (4 + features))
+    width = 0.5 * _local_scale(sample, scratch[SAMPLE:]) * len(values) ** (-1 / (4 + features))
     return float(max(width, DUST * abs(sample[0]), NARROWEST))
 
 
 @kernel
-def _local_scale(sample: Floats) -> float:
+def _local_scale(sample: Floats, room: Floats) -> float:
     """Estimate the standard deviation within a mode. This overwrites the sorted sample.
 
     It takes the median width of the ranges that hold an eighth of the points. Few of those ranges
@@ -195,9 +196,11 @@ def _local_scale(sample: Floats) -> float:
     for index in range(size - reach):
         span = sample[index + reach] - sample[index]
         if span > DUST * abs(sample[index]):
-            spans = insert_sorted(sample, spans, span)
+            room[spans] = span
+            spans += 1
     if spans == 0:
         return 0.0
+    sort_few(room[:spans], sample)
     return float(sample[spans // 2] * spans / (size - reach) * 0.33 * size / reach)
 
 
@@ -205,22 +208,14 @@ def _local_scale(sample: Floats) -> float:
 def _sort_sample(values: Floats, scratch: Floats, most: int) -> int:
     """Write up to `most` of the values to `scratch` in sorted order, and return their number."""
     size = min(len(values), most)
+    picked = scratch[SAMPLE : SAMPLE + size]
     for index in range(size):
         # Multiples of the golden ratio spread evenly, and never line up with a period in the data.
-        pick = index if size == len(values) else int(index * 0.6180339887498949 % 1 * len(values))
-        insert_sorted(scratch, index, values[pick])
+        turns = index * 0.6180339887498949
+        pick = index if size == len(values) else int((turns - math.floor(turns)) * len(values))
+        picked[index] = values[pick]
+    sort_few(picked, scratch)
     return size
-
-
-@kernel
-def insert_sorted(ascending: Floats, size: int, value: float) -> int:
-    """Add a value to the first `size` entries, and return their new number."""
-    place = size
-    while place > 0 and ascending[place - 1] > value:
-        ascending[place] = ascending[place - 1]
-        place -= 1
-    ascending[place] = value
-    return size + 1
 
 
 @kernel

@@ -9,7 +9,7 @@ from streamer.compile.prefetch import LINE, prefetch
 from streamer.config.model import ModelSettings
 from streamer.events import MODELS, VALLEY, VALUE, Floats, Score
 from streamer.models.base import Event, differs, view_of
-from streamer.models.kde.density import SAMPLE, STARTS, fill, joint_density, mode, value_width
+from streamer.models.kde.density import SCRATCH, STARTS, fill, joint_density, mode, value_width
 from streamer.models.kde.spread import (
     Caution,
     Distribution,
@@ -231,7 +231,11 @@ def _share(side: int) -> float:
 
 
 def bench(settings: ModelSettings, caution: Caution) -> Bench:
-    return Bench(settings.bandwidth or 0.0, caution, np.empty(max(settings.window, SAMPLE) + 3))
+    size = max(settings.window, SCRATCH) + 3
+    # SIMD stores take twice as long unless the array starts on a cache line.
+    room = np.empty(size + LINE // 8)
+    start = -room.ctypes.data % LINE // 8
+    return Bench(settings.bandwidth or 0.0, caution, room[start : start + size])
 
 
 def create(settings: ModelSettings) -> Kde:

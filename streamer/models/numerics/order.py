@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamer.compile.jit import kernel
+from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 
 
@@ -69,6 +69,23 @@ def median_distance(ordered: Floats, centre: float, skipped: int = 0) -> float:
     below = centre - ordered[low - 1] if low > 0 else math.inf
     above = ordered[low + nearest] - centre if low + nearest < size else math.inf
     return (distance + min(below, above)) / 2
+
+
+@vectorised
+def sort_few(values: Floats, into: Floats) -> None:
+    """Put each value in the place that its rank gives it.
+
+    That takes quadratic time, but it has no branch to mispredict, so for a hundred values it wins.
+    """
+    for place in range(len(values)):
+        into[place] = -math.inf
+    for value in values:
+        rank = 0
+        for index in range(len(values)):
+            rank += values[index] < value
+        into[rank] = value
+    for place in range(1, len(values)):  # Equal values have all gone to the first of their places.
+        into[place] = max(into[place], into[place - 1])
 
 
 @kernel
