@@ -23,6 +23,7 @@ from streamer.events import Batch, Kind
 from streamer.formats.decoder import Decoder
 from streamer.formats.records.byte_column import ByteColumn
 from streamer.formats.records.hints import advise
+from streamer.formats.records.times import are_early
 from streamer.formats.registry.client import Registry
 from streamer.report.terminal import OUTPUT, plain, table
 from streamer.wording import counted, number
@@ -119,6 +120,8 @@ def _check_records(
         place = f"partition {records[origin].partition}, offset {records[origin].offset}"
         say("warn", f"{count:,} rejected as {reason}, such as {place}: {detail}")
     if len(batch):
+        if settings.timestamp_unit == "auto" and are_early(batch.times):
+            say("warn", "Most times are before 1973. If they are not seconds, set timestamp_unit.")
         if settings.route == "auto" and unkeyed:
             say("note", f"Records are not keyed by series, so go through {settings.routed_topic}.")
         _show_metrics(settings, survey)

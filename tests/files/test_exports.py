@@ -64,6 +64,20 @@ def test_an_abbreviated_zone_counts_unless_a_zone_is_set(load, heading, hours):
     assert load(f"{heading},value\n2026-01-01 00:00,1\n").times == [T - hours * 3600]
 
 
+@pytest.mark.parametrize(
+    ("content", "cure", "flag"),
+    [
+        ("Time (CST),value\n2026-01-01 00:00,1\n", "Asia/Shanghai", {"timezone": "Asia/Shanghai"}),
+        ("time,value\n0,1\n250,1\n500,1\n", "--timestamp-unit ms", {"timestamp_unit": "ms"}),
+    ],
+)
+def test_a_time_that_has_two_readings_is_named_with_its_flag(load, caplog, content, cure, flag):
+    with caplog.at_level("INFO", "streamer"):
+        flagged = load(content, **flag)
+        assert cure not in caplog.text
+        assert load(content).times != flagged.times and cure in caplog.text
+
+
 def autumn(zone, minutes):
     """Two days around the end of summer time: the true times, and what a local clock shows."""
     day = {"Europe/Paris": (2026, 10, 24), "Australia/Lord_Howe": (2026, 4, 4)}[zone]

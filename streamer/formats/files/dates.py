@@ -1,5 +1,6 @@
 """Reads a table's column of times, in any usual spelling, as epoch seconds."""
 
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -26,6 +27,11 @@ ABBREVIATIONS = {  # The hours ahead of UTC. Where zones share letters, the usua
     **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
     **{"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "IST": 5.5, "JST": 9, "AEST": 10},
 }
+SHARED_LETTERS = {  # The zone that they are taken for, and another that they also name.
+    "CST": ("America/Chicago", "Asia/Shanghai"),
+    "IST": ("Asia/Kolkata", "Asia/Jerusalem"),
+    "BST": ("Europe/London", "Asia/Dhaka"),
+}
 PARTS = (  # The date may stand on both sides of the clock, as in Mon Jan 15 10:00:00 2024.
     r"(?i)^(?:(?P<day>.*?)(?:[t_]|\b))?"
     r"(?P<clock>[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[ap]\.?m\b\.?)?)"
@@ -34,6 +40,7 @@ PARTS = (  # The date may stand on both sides of the clock, as in Mon Jan 15 10:
 _NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:end]: n for n, name in enumerate(_NAMES.split(), 1) for end in (3, 4, None)}
 _FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\b(of|at)\b")
+log = logging.getLogger(__name__)
 
 
 class TimeReader:
@@ -179,8 +186,17 @@ def _zone_of(heading: str, setting: str) -> tzinfo:
         with suppress(ValueError, LookupError, OSError):
             return ZoneInfo(zone) if "/" in zone else timezone(timedelta(seconds=_offset(zone)))
     # People write EST all the year round, so a zone that the user has set knows better.
-    hours = [ABBREVIATIONS[word] for word in re.split(r"[\W_]", heading) if word in ABBREVIATIONS]
-    return timezone(timedelta(hours=hours[0])) if hours and setting == "UTC" else ZoneInfo(setting)
+    letters = next((word for word in re.split(r"[\W_]", heading) if word in ABBREVIATIONS), None)
+    if letters is None or setting != "UTC":
+        return ZoneInfo(setting)
+    usual = timezone(timedelta(hours=ABBREVIATIONS[letters]))
+    if letters in SHARED_LETTERS:
+        log.warning(
+            "%s in the column %s names several zones, and is taken as %s. To be sure, pass "
+            "--timezone %s, or another such as %s.",
+            *(letters, quoted(heading), usual, *SHARED_LETTERS[letters]),
+        )
+    return usual
 
 
 def _each(cells: pa.Array, read: Callable[[str], float]) -> Floats:

@@ -1,5 +1,6 @@
 """Reads the times in records as epoch seconds. Whatever is not a time becomes NaN."""
 
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -18,11 +19,14 @@ from streamer.formats.records.columns import conforms, number, numbers
 PLAUSIBLE_FROM = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
 PLAUSIBLE_UNTIL = datetime(2200, 1, 1, tzinfo=UTC).timestamp()
 _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+EARLY = 1e8  # Before this time, in March 1973, its milliseconds are as small as today's seconds.
 _UNIT_NAMES = {
+    "s": re.compile(r"s|secs?|seconds?"),
     "ms": re.compile(r"ms|msecs?|millis|millisec(ond)?s?"),
     "us": re.compile(r"[uµμ]s|usecs?|micros|microsec(ond)?s?"),
     "ns": re.compile(r"ns|nsecs?|nanos?|nanosec(ond)?s?"),
 }
+log = logging.getLogger(__name__)
 
 
 def plausible(times: Floats) -> Mask:
@@ -65,7 +69,7 @@ def common_unit(read: Callable[[str], Floats], name: str) -> str:
         return "auto"  # The times are not epoch numbers.
     enough = max(1, min(0.9 * most, most - 2))
     words = re.findall(r"[a-zµμ/]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    for unit, names in _UNIT_NAMES.items():
+    for unit, names in reversed(_UNIT_NAMES.items()):
         if any(map(names.fullmatch, words)) and len(readings[unit]) >= enough:
             return unit
     unit, times = next(pair for pair in readings.items() if len(pair[1]) >= enough)
@@ -75,7 +79,18 @@ def common_unit(read: Callable[[str], Floats], name: str) -> str:
             f"The size of epoch times such as {times[1] * _PER_SECOND[unit]:.0f} does not show "
             f"their unit. Pass --timestamp-unit {finer}, or --timestamp-unit {unit}."
         )
+    if unit == "s" and are_early(times):
+        log.info(
+            "Epoch times such as %.15g are taken as seconds. If they are milliseconds, pass "
+            "--timestamp-unit ms.",
+            times[-1],
+        )
     return unit
+
+
+def are_early(times: Floats) -> bool:
+    """Whether most are so near to 1970 that they may have been read in too large a unit."""
+    return bool(2 * np.count_nonzero(np.abs(times) < EARLY) > len(times))
 
 
 def from_iso(text: str, zone: tzinfo, fold: int = 0) -> float:
