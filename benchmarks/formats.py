@@ -49,9 +49,22 @@ def cases(count: int) -> Iterator[tuple[str, dict, list[bytes]]]:
     yield "telegraf-json, 9 fields", {"format": "telegraf"}, list(map(to_json, cpus))
     requests = list(map(otlp, groups))
     yield "otlp-protobuf", {"format": "otlp"}, [r.SerializeToString() for r in requests]
+    yield "otlp-protobuf-sum", {"format": "otlp"}, list(map(as_counters, requests))
     yield "otlp-json", {"format": "otlp"}, list(map(otlp_json, requests))
     for name, write in WRITERS.items():
         yield name, {}, [write(*reading) for reading in readings]
+
+
+def as_counters(request: Message) -> bytes:
+    """The request's gauge as a cumulative sum, with the start times that such a sum has."""
+    counters = MetricsData.FromString(request.SerializeToString())
+    metric = counters.resource_metrics[0].scope_metrics[0].metrics[0]
+    points = list(metric.gauge.data_points)
+    for point in points:
+        point.start_time_unix_nano = (T - 60) * 10**9
+    metric.sum.data_points.extend(points)
+    metric.sum.aggregation_temporality, metric.sum.is_monotonic = 2, True
+    return counters.SerializeToString()
 
 
 def framed_parser(example: bytes) -> Callable[[bytes], object]:

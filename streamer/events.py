@@ -148,8 +148,10 @@ class Batch:
         def of(column: Any) -> Any:
             if column is None:
                 return None
-            if isinstance(which, slice) or isinstance(column, np.ndarray | Keys):
+            if isinstance(which, slice) or isinstance(column, Keys):
                 return column[which]
+            if isinstance(column, np.ndarray):
+                return column.take(which, axis=0)  # Indexing copies records field by field.
             return [column[index] for index in which.tolist()]
 
         return Batch(

@@ -29,6 +29,7 @@ from streamer.detector.table.intake_hints import NO_HINTS, hints_for
 from streamer.detector.table.muted import muted_points
 from streamer.detector.table.table import NO_SLOTS, Table
 from streamer.detector.watch import Watch
+from streamer.detector.writers.storage import OpenRosters, start_shared
 from streamer.events import SCORE, Alert, Batch, Floats, Indices, Mask, Records, Reject
 
 ROUND = 1 << 17  # The most events in a round, and about the most points.
@@ -123,7 +124,7 @@ class Engine:
         slots[0], times[0], values[0] = slot, time, value
         _, count, _ = take_events(
             table.series, table.policies, table.fleet, slots, times, values, NO_FEATURES, NO_HINTS,
-            notes, points,
+            notes, points, None,
         )  # fmt: skip
         if not count:
             return None
@@ -150,16 +151,20 @@ class Engine:
         features, fits = aligned(table, slots, batch.features)
         notes = np.empty(len(slots), np.int32)
         points = np.empty(len(slots) + self._bucket_points, Point.dtype)
+        rosters = None if batch.authors is None else OpenRosters(table, batch, slots)
         taken, count, noted = take_events(
             table.series, table.policies, table.fleet, slots, batch.times, batch.values, features,
             hints_for(table, batch, found, fits), notes, points,
+            rosters.sharing if rosters else None,
         )  # fmt: skip
+        if rosters:
+            rosters.close()
         notes, points = notes[:taken], points[:count]
         if noted & MOVES:
             self._settle(batch, slots, notes, points)
         muted, margins = muted_points(table, points, batch), NO_MARGINS
         if batch.histograms is not None and batch.kinds is not None:
-            points, muted, margins = take_histograms(table, batch, points, notes, muted)
+            points, muted, margins = take_histograms(table, batch, points, notes, muted, rosters)
             noted |= int(np.bitwise_or.reduce(notes))
         # 2. Score each point with its series' model.
         scores = self._score(points, features, describe, muted, margins)
@@ -262,6 +267,8 @@ class Engine:
         ended = notices.abandoned(table, np.array([slot]))
         if block == Note.OTHER_FEATURES:
             table.refeature(slot, batch.features.names[0] if batch.features else ())
+        elif block == Note.SEVERAL_WRITERS:
+            start_shared(table, slot)
         else:
             self._switch_kind(slot)
         return ended

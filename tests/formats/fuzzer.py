@@ -35,6 +35,7 @@ from streamer.formats.records.hints import advise
 from streamer.formats.registry.schemas import RegisteredSchema
 from tests.formats.producers import PRODUCERS, T
 from tests.metrics.histograms import HISTOGRAMS
+from tests.metrics.wire import check_against_library, requests, scramble
 from tests.registry.producers import SCHEMAS, WRITERS
 
 # These bytes mean something to a parser: huge lengths, deep nesting, odd numbers and odd text.
@@ -167,6 +168,13 @@ def fuzz_framed_records(generator, _):
     assert damaged or {*batch.origins.tolist(), place} == {0, 1, 2, 3}
 
 
+def fuzz_protobuf(generator, _):
+    """We parse OpenTelemetry's protobuf ourselves, so its official library is the reference."""
+    check_against_library(
+        [mutate(generator.choice(requests()), generator), scramble(generator, mutate)]
+    )
+
+
 def fuzz_own_topics(generator, _):
     """The routing topic and the alerts topic, which anyone with the right may write to."""
     features = Features([("x",), ()], np.ones((2, 1)))
@@ -185,6 +193,7 @@ TARGETS = {
     "tables": fuzz_tables,
     "records": fuzz_records,
     "framed-records": fuzz_framed_records,
+    "protobuf": fuzz_protobuf,
     "own-topics": fuzz_own_topics,
 }
 

@@ -207,6 +207,39 @@ def test_counts_need_not_be_packed_in_protobuf():
     assert first.histograms == second.histograms and len(first.histograms[1]) == 32
 
 
+def test_both_encodings_may_share_a_poll_and_keep_their_order():
+    names = ["json-summary", "protobuf-explicit", "json-exponential", "protobuf-exponential"]
+    records = [
+        REPORTERS[f"otlp-{name}"].records(latencies([50]), hosts=[name])[0] for name in names
+    ]
+    together = decode(*records, format="otlp").batch
+    alone = Batch.join([decode(record, format="otlp").batch for record in records])
+    assert (together.keys, together.histograms) == (alone.keys, alone.histograms)
+    assert together.origins.tolist() == np.repeat(range(4), 3).tolist()
+
+
+@pytest.mark.parametrize("scale", [-3, 0, 7, 10, 13, 20])
+def test_the_bounds_of_exponential_buckets_are_powers_that_agree_across_scales(scale):
+    def bounds(scale, offset, count):
+        request = MetricsData()
+        metric = request.resource_metrics.add().scope_metrics.add().metrics.add(name="latency")
+        side = {"offset": offset, "bucket_counts": [1] * count}
+        metric.exponential_histogram.data_points.add(scale=scale, positive=side)
+        packed = decode(request.SerializeToString(), format="otlp").batch.histograms[1]
+        return np.frombuffer(packed[: len(packed) // 2])[1:]
+
+    fine = bounds(scale, -20, 40)
+    assert fine == pytest.approx(2 ** (np.arange(-20, 21) * 2.0**-scale), rel=1e-15, abs=0)
+    assert fine[::2].tolist() == bounds(scale - 1, -10, 20).tolist()
+
+
+def test_more_series_than_the_first_table_holds_keep_their_own_keys():
+    hosts = [f"{'w' * (number % 90)}{number}" for number in range(3000)]
+    [record] = REPORTERS["otlp-protobuf-summary"].records(latencies([5]), hosts=hosts)
+    labels = decode(record, record, format="otlp").batch.labels
+    assert [each["host"] for each in labels[::3]] == 2 * hosts
+
+
 def test_very_many_buckets_are_merged():
     request = request_with(count=5001, explicit_bounds=range(1, 5001), bucket_counts=[1] * 5001)
     batch = decode(request.SerializeToString(), format="otlp").batch

@@ -9,8 +9,9 @@ from streamer import Detector
 from streamer.bus.client import connection
 from streamer.formats.encoder import json_lines
 from tests.bus.site import Site, by_key, total
-from tests.formats.producers import PRODUCERS, T
+from tests.formats.producers import PRODUCERS, T, decode
 from tests.metrics.histograms import REPORTERS, latencies, with_slow_tail
+from tests.metrics.processes import Process, records, workers
 from tests.programs import eventually, require
 
 
@@ -44,6 +45,19 @@ def test_histograms_are_routed_and_survive_a_crash(site):
     assert by_key(alerts) == by_key(map(json.loads, json_lines(undisturbed).splitlines()))
     quantiles = {a["key"] for a in alerts if a["opens"] and "_rate" not in a["key"]}
     assert quantiles == {f'latency_p99{{host="{name}"}}' for name in names}
+
+
+def test_the_writers_of_a_series_are_routed_and_survive_a_crash(site):
+    processes = workers(3, 20, stagger=7)
+    processes[1:2] = processes[1]._replace(end=500), Process(7, 510, 1200)
+    sent = records(processes, "exponential", noise=True)
+    settings = {"model": "normal", "warmup": 2, "publish": "all"}
+    for part, crash in [(sent[:26], True), (sent[26:], False)]:
+        send(site, part)
+        site.run(crash=crash, format="otlp", **settings)
+    undisturbed = Detector(**settings).feed(decode(*sent, format="otlp").batch).alerts
+    assert len(undisturbed) > 45
+    assert by_key(site.alerts()) == by_key(map(json.loads, json_lines(undisturbed).splitlines()))
 
 
 def test_the_old_keys_raise_no_silence_when_labels_are_chosen_anew(site):

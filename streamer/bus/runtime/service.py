@@ -6,6 +6,7 @@ import logging
 import signal
 import threading
 
+import numpy as np
 from kafka.errors import KafkaError
 
 from streamer.bus.client.assembly import compile_assembly
@@ -23,6 +24,7 @@ from streamer.config.settings import RunSettings
 from streamer.detector import Detector
 from streamer.detector.table.histograms import compile_quantiles
 from streamer.errors import StreamerError
+from streamer.events import Authorship, Batch
 from streamer.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -62,6 +64,12 @@ def warm_up(settings: RunSettings) -> None:
     compile_assembly()
     if settings.format in ("otlp", "vector"):
         compile_quantiles()
+    if settings.format == "otlp":
+        from streamer.formats.presets.otlp.meaning import compile_otlp  # It is slow to import.
+
+        compile_otlp()
+        shared = Batch(["a"], np.zeros(1), np.zeros(1), authors=np.zeros(1, Authorship.dtype))
+        Detector(settings).feed(shared)  # Events with writers have a loop of their own.
     # Each poll makes thousands of objects, which would set off the garbage collector every time.
     gc.freeze()
     gc.set_threshold(200_000)

@@ -8,6 +8,7 @@ from streamer.config.model import MAX_FEATURES
 from streamer.detector.series.points import REJECTS, SKIPS, Note
 from streamer.detector.table.features import as_dicts
 from streamer.detector.table.table import MAX_FEATURE_SETS, Table
+from streamer.detector.writers.roster import MAX_WRITERS
 from streamer.events import Batch, Indices, Records, Reject
 from streamer.models.transforms import LARGEST
 
@@ -52,6 +53,11 @@ def _explain(
             return "series_limit", (
                 f"Active series fill the {table.fleet['memory_limit'][0] / 2**20:.0f} MiB that "
                 "this partition may use. Allow more memory, or add workers."
+            )
+        case Note.WRITER_LIMIT:
+            return reason, (
+                f"{MAX_WRITERS} processes already write this series. Name an attribute that tells "
+                "them apart in key_labels."
             )
         case Note.TOO_MANY_FEATURES:
             return reason, (

@@ -19,6 +19,8 @@ from streamer.detector.series.points import Note, Point, emit
 from streamer.detector.series.policy import Policy
 from streamer.detector.series.record import AHEAD, HOT_BYTES, Fleet, Series, address
 from streamer.detector.series.silence import end_wait
+from streamer.detector.writers.roster import Sharing
+from streamer.detector.writers.turns import find_writer, take_turn
 from streamer.events import EARLIEST, LATEST, Floats, Kind
 from streamer.models.transforms import LARGEST, forward, in_domain
 from streamer.structured import Record, Rows
@@ -49,11 +51,14 @@ def take_events(
     hints: Rows[Hint],
     notes: Rows[int],
     points: Rows[Point],
+    sharing: Sharing | None,
 ) -> tuple[int, int, int]:
     """Take events in order, until they end, the points fill up or an event is blocked.
 
     A blocked event has changed nothing. A single hint stands for every event. Returns the number
     of events taken, the number of points given, and the union of the notes.
+
+    Without `sharing`, numba compiles a loop that has nothing of the writers in it.
     """
     fleet, at, noted = fleets[0], 0, 0
     for index in range(len(slots)):
@@ -79,8 +84,13 @@ def take_events(
                 series.lacking, series.dirty = series.lacking + 1, True
         if not note and series.guessed and _is_other_kind(series, policy, hint, time, value):
             return index, at, noted | Note.OTHER_KIND.value
-        if not note and (series.newcomer or not series.seen):
-            note = _find_room(series, policy, fleet, hint)
+        extra = 0
+        if sharing is not None and not note and sharing.turns[index].blend:
+            note, extra = find_writer(series, fleet, sharing, index, time)
+            if note == Note.SEVERAL_WRITERS.value:
+                return index, at, noted | note
+        if not note and (series.newcomer or extra or not series.seen):
+            note = _find_room(series, policy, fleet, hint, extra)
             if note >= Note.NEEDS_SLOT.value:
                 return index, at, noted | note
             if note == Note.ADMITTED.value:
@@ -88,12 +98,14 @@ def take_events(
         if not note or note >= Note.ADMITTED.value:
             if series.guessed and hint.kind:
                 series.kind, series.guessed = kind, False
-            start, last = at, series.clock.last
+            start = at
             note |= _hear(series, fleet, time)
-            at, skipped = _measure(series, policy, hint, time, value, points, at)
-            spans = series.counter or (hint.kind >= Kind.HISTOGRAM.value and not policy.bucket)
-            if spans and at > start:  # The point sums up the time since the last event.
-                points[start].since = min(last, time)
+            if sharing is not None and sharing.turns[index].blend:
+                at, skipped = _take_with_writer(
+                    series, policy, fleet, hint, sharing, index, time, value, points, at
+                )
+            else:
+                at, skipped = _take_alone(series, policy, hint, time, value, points, at)
             address(points, start, at, index, slots[index], series)
             note |= skipped
         if series.moved:
@@ -178,21 +190,24 @@ def _needs_other_features(series: Series, hint: Hint) -> bool:
 
 
 @kernel
-def _find_room(series: Series, policy: Policy, fleet: Fleet, hint: Hint) -> int:
-    """Admit a new series, or let a newcomer have a model, if the limits allow. Returns a note."""
+def _find_room(series: Series, policy: Policy, fleet: Fleet, hint: Hint, extra: int) -> int:
+    """Admit a new series, or let a newcomer have a model, if the limits allow. Returns a note.
+
+    They must also allow `extra` bytes, which the event's writer will take.
+    """
     if series.moved:
         return 0
-    needed = policy.growth if series.seen else hint.size + policy.row_bytes
+    needed = policy.growth * series.newcomer if series.seen else hint.size + policy.row_bytes
     full = not series.seen and fleet.live >= fleet.room
-    if full or fleet.memory + needed > fleet.memory_limit:
+    if full or fleet.memory + needed + extra > fleet.memory_limit:
         if fleet.arrivals >= fleet.next_sweep:
             return Note.NEEDS_SLOT.value if full else Note.NEEDS_MEMORY.value
         fleet.arrivals += 1
         return Note.SERIES_LIMIT.value if full else Note.MEMORY_LIMIT.value
     fleet.memory += needed
-    series.newcomer = not series.seen
+    grows, series.newcomer = series.newcomer, not series.seen
     if series.seen:
-        return Note.GROWN.value
+        return Note.GROWN.value if grows else 0
     fleet.live += 1
     series.born, series.size = fleet.arrivals + 1, hint.size
     return Note.ADMITTED.value
@@ -210,6 +225,63 @@ def _hear(series: Series, fleet: Fleet, time: float) -> int:
 
 
 @kernel
+def _take_with_writer(
+    series: Series,
+    policy: Policy,
+    fleet: Fleet,
+    hint: Hint,
+    sharing: Sharing,
+    index: int,
+    time: float,
+    value: float,
+    points: Rows[Point],
+    at: int,
+) -> tuple[int, int]:
+    """Yield the point of an event that has a writer. Returns the points' end, and a note."""
+    shared = sharing.turns[index].shared
+    starts = shared and _starts_anew(series, policy, time)
+    at, note = take_turn(series, policy, fleet, sharing, index, starts, time, value, points, at)
+    if shared or note == Note.LATE.value:
+        return at, note
+    at, skipped = _take_alone(series, policy, hint, time, value, points, at)
+    return at, note or skipped
+
+
+@kernel
+def _starts_anew(series: Series, policy: Policy, time: float) -> bool:
+    """Set the series' clock if it has none, or a wrong one, and say whether it was set."""
+    clock = series.clock
+    starts = series.seen == 1 or was_ahead(clock, policy, time)
+    if starts:
+        start_clock(clock, time)
+    if series.taught:
+        # Nothing is known of the time between the end of its history and this event.
+        series.taught = False
+        if policy.bucket or not 0 < time - clock.last <= reach(clock, policy):
+            starts, clock.last, clock.trust = True, time, 0
+    return starts
+
+
+@kernel
+def _take_alone(
+    series: Series,
+    policy: Policy,
+    hint: Hint,
+    time: float,
+    value: float,
+    points: Rows[Point],
+    at: int,
+) -> tuple[int, int]:
+    """Yield the points of an event that speaks for its whole series."""
+    last = series.clock.last
+    end, note = _measure(series, policy, hint, time, value, points, at)
+    spans = series.counter or (hint.kind >= Kind.HISTOGRAM.value and not policy.bucket)
+    if spans and end > at:  # The point sums up the time since the last event.
+        points[at].since = min(last, time)
+    return end, note
+
+
+@kernel
 def _measure(
     series: Series,
     policy: Policy,
@@ -220,15 +292,7 @@ def _measure(
     at: int,
 ) -> tuple[int, int]:
     """Yield the event's points. Returns their end, and a note."""
-    clock, counter = series.clock, series.cumulative
-    starts = series.seen == 1 or was_ahead(clock, policy, time)
-    if starts:
-        start_clock(clock, time)
-    if series.taught:
-        # Nothing is known of the time between the end of its history and this event.
-        series.taught = False
-        if policy.bucket or not 0 < time - clock.last <= reach(clock, policy):
-            starts, clock.last, clock.trust = True, time, 0
+    clock, counter, starts = series.clock, series.cumulative, _starts_anew(series, policy, time)
     if policy.bucket:
         if starts:
             start_counting(series.buckets, policy, time)

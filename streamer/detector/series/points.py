@@ -36,25 +36,29 @@ class Note(IntEnum):
     TOO_MANY_FEATURES = 1 << 4
     SERIES_LIMIT = 1 << 5
     MEMORY_LIMIT = 1 << 6
+    WRITER_LIMIT = 1 << 7
     # It was sound, but gave no point.
-    IGNORED = 1 << 7
-    LATE = 1 << 8
-    EARLY = 1 << 9
-    COUNTER_START = 1 << 10
-    COUNTER_RESET = 1 << 11
-    UNSCORED = 1 << 12
-    FEW_OBSERVATIONS = 1 << 13
+    IGNORED = 1 << 8
+    LATE = 1 << 9
+    EARLY = 1 << 10
+    COUNTER_START = 1 << 11
+    COUNTER_RESET = 1 << 12
+    UNSCORED = 1 << 13
+    FEW_OBSERVATIONS = 1 << 14
+    MERGED = 1 << 15  # It goes into the point that ends its cycle.
+    WRITERS_CHANGED = 1 << 16
     # It changed the standing of its series.
-    ADMITTED = 1 << 14
-    GROWN = 1 << 15  # The series is to leave the nursery.
-    RETURNED = 1 << 16  # The series was silent.
+    ADMITTED = 1 << 17
+    GROWN = 1 << 18  # The series is to leave the nursery.
+    RETURNED = 1 << 19  # The series was silent.
     # The round ended before it, because the table must first be changed in a way that a kernel
     # cannot do.
-    NEEDS_SLOT = 1 << 17
-    NEEDS_MEMORY = 1 << 18
-    OTHER_KIND = 1 << 19  # The series must switch between counter and gauge.
-    NO_SERIES = 1 << 20  # The series has turned out to be one that is not scored.
-    OTHER_FEATURES = 1 << 21
+    NEEDS_SLOT = 1 << 20
+    NEEDS_MEMORY = 1 << 21
+    OTHER_KIND = 1 << 22  # The series must switch between counter and gauge.
+    NO_SERIES = 1 << 23  # The series has turned out to be one that is not scored.
+    SEVERAL_WRITERS = 1 << 24  # What the series has learned so far came from only some of them.
+    OTHER_FEATURES = 1 << 25
 
 
 REJECTS = Note.IGNORED - Note.NOT_A_NUMBER

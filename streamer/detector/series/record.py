@@ -33,6 +33,7 @@ class Series(Record):
     overdue: bool  # A tick has passed since its next event was due.
     paged: bool  # Its open incident is a page.
     taught: bool  # It came from history, and has had no event since.
+    shared: bool  # Several processes write it at once.
     rate: Rate
     clock: Clock
     cumulative: Cumulative

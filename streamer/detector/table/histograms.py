@@ -15,6 +15,7 @@ from streamer.detector.series.quantiles import (
 )
 from streamer.detector.table.arrays import raw
 from streamer.detector.table.table import Table
+from streamer.detector.writers.storage import OpenRosters
 from streamer.events import BUCKET_BYTES, MAX_BUCKETS, Batch, Floats, Kind, Mask, Records
 from streamer.structured import offset
 
@@ -23,7 +24,12 @@ PART = 256  # The tallies of this many points are unpacked at a time.
 
 
 def take_histograms(
-    table: Table, batch: Batch, points: Records, notes: Records, muted: Mask
+    table: Table,
+    batch: Batch,
+    points: Records,
+    notes: Records,
+    muted: Mask,
+    rosters: OpenRosters | None,
 ) -> tuple[Records, Mask, Floats]:
     """The points that are left to score, which are muted, and the margins below and above each.
 
@@ -39,9 +45,15 @@ def take_histograms(
     estimates["kind"], estimates["value"] = kinds[places], points["value"][places]
     estimates["muted"] = muted[places] if len(muted) else False
     packed = [batch.histograms[event] or b"" for event in events.tolist()]
+    before = None
+    if rosters:
+        for name in ("shared", "waits", "baseline"):
+            estimates[name] = rosters.turns[name][events]
+        before = rosters.baselines and [rosters.baselines.get(e, b"") for e in events.tolist()]
     for start in range(0, len(places), PART):
         part = slice(start, start + PART)
-        _estimate(table, points["slot"][places[part]], packed[part], estimates[part])
+        given = packed[part] + (before[part] if before else [])
+        _estimate(table, points["slot"][places[part]], given, estimates[part])
     margins = np.zeros((len(points), 2))
     margins[places, 0], margins[places, 1] = estimates["below"], estimates["above"]
     points["value"][places] = estimates["value"]
@@ -70,9 +82,13 @@ def _estimate(table: Table, slots: Records, packed: list[bytes], estimates: Reco
 
 
 def _run(tallies: Records, estimates: Records, packed: list[bytes]) -> None:
+    """`packed` has a histogram for each estimate, and may then have the one before for each."""
     whole = [each if len(each) % BUCKET_BYTES == 0 else b"" for each in packed]
     sizes = np.fromiter(map(len, whole), np.int64, len(whole)) // BUCKET_BYTES
-    estimates["start"], estimates["size"] = 2 * (sizes.cumsum() - sizes), sizes
+    starts, count = 2 * (sizes.cumsum() - sizes), len(estimates)
+    estimates["start"], estimates["size"] = starts[:count], sizes[:count]
+    if len(packed) > count:
+        estimates["last_start"], estimates["last_size"] = starts[count:], sizes[count:]
     words = np.frombuffer(b"".join(whole), "<f8")
-    interval = np.empty(2 * MAX_BUCKETS, Bucket.dtype)
-    estimate_quantiles(tallies, estimates, words, words.view("<u8"), interval)
+    new, scratch = np.empty((2, 2 * MAX_BUCKETS), Bucket.dtype)
+    estimate_quantiles(tallies, estimates, words, words.view("<u8"), new, scratch)

@@ -2,7 +2,7 @@
 
 Start with `PRESETS` below. Most formats are only a set of field paths for the general `Mapping`.
 Where that is not enough, a subclass in this package adds the rest. OpenTelemetry nests its points
-too deeply for paths, so `otlp.py` is a reader of its own. It and `vector.py` leave their histograms
+too deeply for paths, so `otlp/` is a reader of its own. It and `vector.py` leave their histograms
 to `histograms.py`.
 """
 
@@ -44,7 +44,7 @@ class Preset(Protocol):
 
 def reader(settings: DecoderSettings) -> Preset:
     if settings.format == "otlp":
-        from streamer.formats.presets.otlp import Otlp  # protobuf is slow to import
+        from streamer.formats.presets.otlp.meaning import Otlp  # It is slow to import.
 
         return Otlp(settings)
     mapping, paths = PRESETS[settings.format]

@@ -146,10 +146,18 @@ class Vector(Mapping):
 
     def __init__(self, paths: Paths, settings: DecoderSettings) -> None:
         super().__init__(paths, settings)
-        self._splitter = histograms.Splitter()
+        self._three_keys = Memo(histograms.three_keys)
 
     def read(self, poll: Poll, losses: Losses) -> Batch:
-        return self._splitter.split(super().read(poll, losses))
+        batch = super().read(poll, losses)
+        if batch.histograms is None or batch.kinds is None:
+            return batch
+        count, known = len(batch), self._three_keys
+        pairs = zip(batch.keys, (batch.kinds >= Kind.HISTOGRAM).tolist(), strict=True)
+        keys = flatten([known[key] if splits else (key, key, key) for key, splits in pairs])
+        columns = batch.histograms, keys, batch.labels or [None] * count
+        packed, names, labels = (np.fromiter(each, object, len(each)) for each in columns)
+        return histograms.split(batch, packed, np.arange(count), names.reshape(-1, 3), labels)
 
     def values(self, rows: Parsed, sieve: Sieve) -> Values:
         if self.settings.value:
