@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-SPEED = ("models", "engine", "formats", "files", "report", "service")
+SPEED = ("models", "engine", "formats", "files", "report", "service", "scaling")
 QUALITY = ("calibration", "fleet")
 WITH_DATA = ("detection", "end_to_end")
 

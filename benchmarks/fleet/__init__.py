@@ -1,1 +1,1 @@
-"""What a whole fleet pages. Each module runs by itself, and `benchmarks.fleet` runs all three."""
+"""What a whole fleet pages. Each module runs by itself, and `benchmarks.fleet` runs both."""

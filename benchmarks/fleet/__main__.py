@@ -1,13 +1,12 @@
 import argparse
 
 from benchmarks import fleet
-from benchmarks.fleet import budget, grouping, on_call
+from benchmarks.fleet import budget, on_call
 
 parser = argparse.ArgumentParser(description=fleet.__doc__)
 parser.add_argument("--quick", action="store_true")
 parser.add_argument("--model", default="auto")
 arguments = parser.parse_args()
 budget.main(arguments.quick, arguments.model)
-grouping.main(arguments.quick)
 if not arguments.quick:
     on_call.main()
