@@ -27,7 +27,7 @@ LEVEL = 1e-6
 EVERYWHERE = None  # In place of a scope, for a symptom across all scopes.
 
 Topic = tuple[Hashable, Hashable]  # A symptom and a scope.
-Cells = dict[int, set[Incident]]
+Cells = dict[int, dict[Incident, None]]  # Unlike a set, a dict is read in the order of memory.
 
 
 class Crowds:
@@ -39,14 +39,14 @@ class Crowds:
 
     def add(self, incident: Incident) -> None:
         for topic, cell in _places(incident):
-            self._cells[topic].setdefault(cell, set()).add(incident)
+            self._cells[topic].setdefault(cell, {})[incident] = None
             self._changed[topic].add(cell)
 
     def remove(self, incident: Incident) -> None:
         """Forget an incident. What has been decided about its windows stands."""
         for topic, cell in _places(incident):
             cells = self._cells[topic]
-            cells.get(cell, set()).discard(incident)
+            cells.get(cell, {}).pop(incident, None)
             if not cells.get(cell):
                 cells.pop(cell, None)
                 for window in (cell, cell + 1):

@@ -43,7 +43,8 @@ class Outage:
 class Outages:
     def __init__(self) -> None:
         self.incidents: dict[str, Incident] = {}
-        self._paged: set[Incident] = set()  # Those that are pages on their own evidence.
+        # Those that are pages on their own evidence, in the order of arrival, which is quickest.
+        self._paged: dict[Incident, None] = {}
         self._crowds = Crowds()
         self._outages: list[Outage] = []
         self._outage_of: dict[str, Outage] = {}
@@ -69,7 +70,7 @@ class Outages:
             self._crowds.add(incident)
         promoted, ends = incident.paged != paged, was_open and incident.resolution is not None
         if promoted:
-            self._paged.add(incident)
+            self._paged[incident] = None
         self._stale |= (new or promoted or ends) and self._is_grouped(incident)
         self._ended += ends
         if ends and self._ended > 1.5 * KEPT:
@@ -113,7 +114,7 @@ class Outages:
             Outage(min((since[member], member.id) for member in members)[1], members)
             for members in linked(since)
             # A notice that only happened to open beside a crowd is linked to too few to page.
-            if not self._paged.isdisjoint(members) or len(members) >= CROWD
+            if any(member in self._paged for member in members) or len(members) >= CROWD
         ]
         self._outage_of = {each.id: outage for outage in self._outages for each in outage.members}
         self._stale = False
@@ -135,6 +136,6 @@ class Outages:
         for incident in incidents:
             self._stale |= self._is_grouped(incident)
             self._ended -= incident.resolution is not None
-            self._paged.discard(incident)
+            self._paged.pop(incident, None)
             self._crowds.remove(incident)
             del self.incidents[incident.id]

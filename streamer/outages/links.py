@@ -6,6 +6,7 @@ that everything carries, such as `env="prod"`, links nothing by itself.
 """
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
@@ -24,20 +25,22 @@ Ties = Callable[[Incident], Iterable[tuple[Hashable, float]]]
 
 def linked(incidents: Iterable[Incident]) -> list[list[Incident]]:
     """The incidents in groups. The groups, and the members of each, are in the order of opening."""
-    ordered = sorted(incidents, key=lambda incident: (incident.opened, incident.id))
-    groups = _Groups(ordered)
-    for run in _runs(ordered, _ties):
+    timed = _Timed(list(incidents))
+    groups = _Groups(timed.incidents)
+    for run in timed.runs(_ties):
         groups.join(run)
-    for run in _runs(ordered, _hosts):
+    for run in timed.runs(_hosts):
         # Services may share a host. They are linked only if the host's own series are affected.
         if not all(incident.traits.service for incident in run):
             groups.join(run)
-    for pair in (*_returns(ordered), *_stragglers(ordered)):
+    moved = {incident.first.key for incident in timed.incidents if incident.is_rebaselined}
+    returns = _returns(timed.ordered(lambda incident: incident.first.key in moved))
+    for pair in (*returns, *_stragglers(timed.ordered(lambda incident: incident.is_silence))):
         groups.join(pair)
     # All are judged before any is joined, so that the order of the symptoms does not matter.
-    for run in [run for run in _runs(ordered, _symptoms) if _is_widespread(run, groups)]:
+    for run in [run for run in timed.runs(_symptoms) if _is_widespread(run, groups)]:
         groups.join(run)
-    return groups.all()
+    return groups.all(timed.ordered(lambda incident: True))
 
 
 def _ties(incident: Incident) -> Iterator[tuple[Hashable, float]]:
@@ -71,25 +74,51 @@ def _symptoms(incident: Incident) -> Iterator[tuple[Hashable, float]]:
         yield incident.symptom, TOGETHER
 
 
-def _runs(ordered: Sequence[Incident], ties: Ties) -> list[list[Incident]]:
-    """The chains of two or more incidents that share a trait.
+class _Timed:
+    """Incidents in the order in which they came, with their times in compact arrays.
 
-    A chain takes a new member while one of its own is open, and the last opened within reach.
+    That order is also the one in memory. Going through a great many incidents in the order of
+    opening would miss the processor's cache at each step, and take twice as long.
     """
-    runs: list[list[Incident]] = []
-    latest: dict[Hashable, tuple[list[Incident], float]] = {}  # Each with when its last one ends.
-    for incident in ordered:
-        opened, end = incident.opened, _end(incident)
-        for trait, reach in ties(incident):
-            run, until = latest.get(trait, ([], -math.inf))
-            if opened > until or opened > run[-1].opened + reach:
-                latest[trait] = [incident], end
-                continue
-            run.append(incident)
-            latest[trait] = run, max(until, end)
-            if len(run) == 2:
-                runs.append(run)
-    return runs
+
+    def __init__(self, incidents: list[Incident]) -> None:
+        self.incidents = incidents
+        self._opened = array("d", [incident.opened for incident in incidents])
+        self._ends = array("d", map(_end, incidents))
+        ids = [incident.id for incident in incidents]
+        by_id = sorted(range(len(incidents)), key=ids.__getitem__)
+        self._ranks = array("q", bytes(8 * len(incidents)))
+        for rank, place in enumerate(sorted(by_id, key=self._opened.__getitem__)):
+            self._ranks[place] = rank
+
+    def ordered(self, wanted: Callable[[Incident], bool]) -> list[Incident]:
+        """Those that are wanted, in the order of opening."""
+        places = [place for place, incident in enumerate(self.incidents) if wanted(incident)]
+        return [self.incidents[place] for place in sorted(places, key=self._ranks.__getitem__)]
+
+    def runs(self, ties: Ties) -> Iterator[list[Incident]]:
+        """The chains of two or more incidents that share a trait, each in no particular order."""
+        sharing: dict[tuple[Hashable, float], list[int]] = defaultdict(list)
+        for place, incident in enumerate(self.incidents):
+            for tie in ties(incident):
+                sharing[tie].append(place)
+        for (_, reach), places in sharing.items():
+            for chain in self._chains(places, reach) if len(places) > 1 else ():
+                if len(chain) > 1:
+                    yield [self.incidents[place] for place in sorted(chain)]
+
+    def _chains(self, places: list[int], reach: float) -> list[list[int]]:
+        """A chain takes a new member while one of its own is open, and the last is within reach."""
+        chains: list[list[int]] = []
+        last = until = -math.inf
+        for place in sorted(places, key=self._ranks.__getitem__):
+            opened = self._opened[place]
+            if opened > until or opened > last + reach:
+                chains.append([])
+                until = -math.inf
+            chains[-1].append(place)
+            last, until = opened, max(until, self._ends[place])
+        return chains
 
 
 def _end(incident: Incident) -> float:
@@ -108,14 +137,14 @@ def _returns(ordered: Sequence[Incident]) -> Iterator[tuple[Incident, Incident]]
             moved[incident.first.key] = incident
 
 
-def _stragglers(ordered: Sequence[Incident]) -> Iterator[tuple[Incident, Incident]]:
+def _stragglers(silences: Sequence[Incident]) -> Iterator[tuple[Incident, Incident]]:
     """Pair each silence that is a notice with the latest silence that is still open.
 
     A slow series is found silent long after the fast ones that stopped with it. The detector marks
     it as a notice if it was already quiet when those were reported.
     """
     earlier: list[Incident] = []
-    for silence in (incident for incident in ordered if incident.is_silence):
+    for silence in silences:
         while earlier and min(_end(earlier[-1]), earlier[-1].opened + SLOWEST) < silence.opened:
             earlier.pop()
         if earlier and silence.first.severity != "page":
@@ -152,8 +181,8 @@ class _Groups:
         for incident in incidents:
             self._parents[self.root(incident)] = root
 
-    def all(self) -> list[list[Incident]]:
+    def all(self, ordered: Iterable[Incident]) -> list[list[Incident]]:
         groups: dict[Incident, list[Incident]] = defaultdict(list)
-        for incident in self._parents:
+        for incident in ordered:
             groups[self.root(incident)].append(incident)
         return list(groups.values())
