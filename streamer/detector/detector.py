@@ -15,7 +15,7 @@ from streamer.config.fields import build, fields
 from streamer.detector import changes
 from streamer.detector.arguments import as_batch, as_key, as_single
 from streamer.detector.engine import Engine, Round
-from streamer.detector.mutes import Mute, Mutes, Unmute, amended
+from streamer.detector.mutes import Mute, Unmute
 from streamer.detector.outcome import Census, Outcome, Reading, Scores, Window
 from streamer.detector.output import notices
 from streamer.detector.output.publish import outcome_of
@@ -211,9 +211,7 @@ class Detector:
         A muted series raises nothing and learns nothing. What it had open is resolved as `muted`,
         at its first muted point or at the first tick within the mute.
         """
-        before = self.mutes
-        self.table.mutes = Mutes(amended(before, change))
-        return Outcome(changed=self.mutes != before)
+        return Outcome(changed=self.table.mutes.amend(change))
 
     @property
     def mutes(self) -> list[Mute]:
@@ -306,8 +304,7 @@ class Detector:
     def _hush(self, now: float, excused: Floats, quiet: bool) -> Outcome:
         """The mutes' part of a tick. It sets how long each slot's series is `excused` for."""
         table, series = self.table, self.table.used
-        if expired := (current := table.mutes.current(now)) != table.mutes.all:
-            table.mutes = Mutes(current)
+        expired = table.mutes.expire(now)
         overdue = np.flatnonzero(series["overdue"] & ~series["taught"])
         excused[overdue] = table.mutes.excused(series, table.keys, overdue, now)
         muted = table.mutes.in_force(series, table.keys, now)

@@ -8,10 +8,15 @@ A mute goes by the events' own times, so a backlog is muted just as it would hav
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamer.detector.series.interval import ENOUGH_EVEN
 from streamer.detector.series.patterns import matcher
@@ -40,29 +45,47 @@ class Unmute(msgspec.Struct, frozen=True):
     time: float
 
 
-def amended(mutes: Iterable[Mute], change: Mute | Unmute) -> list[Mute]:
-    if isinstance(change, Mute):
-        return list(dict.fromkeys([*mutes, change]))
-    cut = (
-        msgspec.structs.replace(mute, end=min(mute.end, change.time))
-        if mute.pattern == change.pattern
-        else mute
-        for mute in mutes
-    )
-    return [mute for mute in cut if mute.start < mute.end]
-
-
 class Mutes:
-    """The mutes of one table. Its methods take the table's arrays of series and of keys."""
+    """The mutes of one table. Its methods take the table's arrays of series and of keys.
+
+    One command can give thousands of patterns. So a change costs only as much as the mutes of its
+    own pattern, and the mutes that start and end together are applied as one.
+    """
 
     def __init__(self, mutes: Iterable[Mute] = ()) -> None:
-        self.all = list(mutes)
-        self.end = max((mute.end for mute in self.all), default=-math.inf)  # Of the last one.
-        self._matchers: dict[str, _Matcher] = {}
+        self._numbers = count()  # They keep the mutes in the order in which they were given.
+        self._by_pattern: dict[str, dict[int, Mute]] = {}
+        self._matchers: dict[frozenset[str], _Matcher] = {}
+        for mute in mutes:
+            self._by_pattern.setdefault(mute.pattern, {})[next(self._numbers)] = mute
 
-    def current(self, now: float) -> list[Mute]:
-        """Those that are not yet to be forgotten."""
-        return [mute for mute in self.all if now < max(mute.end, mute.issued) + KEPT]
+    @cached_property
+    def all(self) -> list[Mute]:
+        numbered = sorted(each for own in self._by_pattern.values() for each in own.items())
+        return [mute for _, mute in numbered]
+
+    @cached_property
+    def end(self) -> float:
+        """When the last one ends."""
+        return max((mute.end for mute in self.all), default=-math.inf)
+
+    def amend(self, change: Mute | Unmute) -> bool:
+        """Returns whether that changes anything."""
+        own = self._by_pattern.get(change.pattern, {})
+        if isinstance(change, Mute):
+            new = own if change in own.values() else own | {next(self._numbers): change}
+        else:
+            cut = {n: replace(mute, end=min(mute.end, change.time)) for n, mute in own.items()}
+            new = {number: mute for number, mute in cut.items() if mute.start < mute.end}
+        return self._set(change.pattern, new)
+
+    def expire(self, now: float) -> bool:
+        """Forget those that have long been over. Returns whether there were any."""
+        over = [mute for mute in self.all if now >= max(mute.end, mute.issued) + KEPT]
+        for mute in over:
+            own = self._by_pattern.get(mute.pattern, {})
+            self._set(mute.pattern, {n: other for n, other in own.items() if other != mute})
+        return bool(over)
 
     def covering(
         self,
@@ -80,7 +103,7 @@ class Mutes:
         firsts, lasts = span
         earliest, latest = np.fmin.reduce(firsts), np.fmax(np.fmax.reduce(lasts), written.max())
         muted = np.zeros(len(slots), np.bool_)
-        for mute in self.all:
+        for mute in self._spans:
             if mute.start <= latest and earliest < mute.end:
                 during = (lasts >= mute.start) | (written >= mute.start) & (written < mute.end)
                 within = np.flatnonzero(during & (firsts < mute.end))
@@ -89,12 +112,12 @@ class Mutes:
 
     def in_force(self, series: Records, keys: Records, now: float) -> Indices:
         """The slots of the series that are muted at this time on the wall clock."""
-        muted = np.zeros(len(series), np.bool_)
-        for mute in self.all:
-            if mute.start <= now < mute.end:
-                slots = np.flatnonzero(series["seen"])
-                muted[slots] |= self._matches(mute, series, keys, slots)
-        return np.flatnonzero(muted)
+        current = [mute for mute in self._spans if mute.start <= now < mute.end]
+        slots = np.flatnonzero(series["seen"]) if current else np.zeros(0, np.int64)
+        muted = np.zeros(len(slots), np.bool_)
+        for mute in current:
+            muted |= self._matches(mute, series, keys, slots)
+        return slots[muted]
 
     def excused(self, series: Records, keys: Records, slots: Indices, now: float) -> Floats:
         """The seconds by which mutes put off the silence of each of these overdue series.
@@ -110,7 +133,7 @@ class Mutes:
         # The series stopped at one time by its own clock, and perhaps at another by the wall clock.
         for stop in (clock["last"], now - away):
             earliest = stop.min(initial=math.inf)
-            for mute in (mute for mute in self.all if mute.end > earliest):
+            for mute in (mute for mute in self._spans if mute.end > earliest):
                 missed = (mute.end - stop) // interval * interval
                 due = stop + missed >= mute.start - np.minimum(interval / 8, JITTER)
                 longer = np.flatnonzero(due & (mute.start <= stop + away) & (missed > excused))
@@ -118,17 +141,46 @@ class Mutes:
                 excused[longer] = missed[longer]
         return excused
 
-    def _matches(self, mute: Mute, series: Records, keys: Records, slots: Indices) -> Mask:
-        if mute.pattern not in self._matchers:
-            self._matchers[mute.pattern] = _Matcher(mute.pattern)
-        return self._matchers[mute.pattern].matches(series["born"][slots], keys, slots)
+    def _set(self, pattern: str, own: dict[int, Mute]) -> bool:
+        if own == self._by_pattern.get(pattern, {}):
+            return False
+        self._by_pattern[pattern] = own
+        if not own:
+            del self._by_pattern[pattern]
+        for derived in ("all", "end", "_spans"):
+            vars(self).pop(derived, None)
+        return True
+
+    @cached_property
+    def _spans(self) -> list["_Span"]:
+        patterns = defaultdict(set)
+        for mute in self.all:
+            patterns[mute.start, mute.end].add(mute.pattern)
+        spans = [_Span(*times, frozenset(each)) for times, each in patterns.items()]
+        # What is known of the other patterns outlasts a change.
+        kept = self._matchers.keys() & {span.patterns for span in spans}
+        self._matchers = {each: self._matchers[each] for each in kept}
+        return spans
+
+    def _matches(self, mute: "_Span", series: Records, keys: Records, slots: Indices) -> Mask:
+        if mute.patterns not in self._matchers:
+            self._matchers[mute.patterns] = _Matcher(mute.patterns)
+        return self._matchers[mute.patterns].matches(series["born"][slots], keys, slots)
+
+
+class _Span(NamedTuple):
+    """All the mutes with this start and end."""
+
+    start: float
+    end: float
+    patterns: frozenset[str]
 
 
 class _Matcher:
-    """Matches each series against a pattern only once, however many events it has."""
+    """Matches each series against the patterns only once, however many events it has."""
 
-    def __init__(self, pattern: str) -> None:
-        self._matches = matcher(pattern)
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._matches = matcher(*patterns)
         # For each slot: the `born` of the series that was matched there, negated if it failed.
         self._results = np.zeros(0, np.int64)
 

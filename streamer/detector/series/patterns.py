@@ -5,11 +5,13 @@ Only `*` and `?` are special in a pattern, since keys hold brackets and quotes.
 
 import fnmatch
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from streamer.events import Kind
 
+FEW_PATTERNS = 16  # Trying each of so many is quicker than looking them up.
 COUNTER_SUFFIXES = ("_total", "_count", "_sum", "_bucket")
 # Every new key is searched, so each branch starts with a literal, which `re` finds quickly.
 PERCENTAGE = re.compile(r"%|percent(?!ile)|pct(?<![a-z]pct)(?![a-z])")
@@ -43,10 +45,25 @@ def shared_patterns(choices: tuple[tuple[str, ...], ...]) -> Patterns:
     return Patterns(choices)
 
 
-def matcher(pattern: str) -> Callable[[str], bool]:
-    """Tests keys against one pattern. It keeps no cache, so it is for keys that come once."""
-    first = Patterns([[pattern]])._first
-    return lambda key: first(key) is not None
+def matcher(*patterns: str) -> Callable[[str], bool]:
+    """Tests whether keys match any of the patterns. It is for keys that come once.
+
+    A key that matches holds the longest plain part of the pattern. Many patterns are looked up by
+    that part, so that a key is tried against only a few of them.
+    """
+    if len(patterns) <= FEW_PATTERNS:
+        first = Patterns([patterns])._first
+        return lambda key: first(key) is not None
+    by_part = defaultdict(list)
+    for pattern in patterns:
+        by_part[max(re.split(r"[*?]", pattern), key=len)].append(pattern)
+    lengths, compiled = set(map(len, by_part)), cache(lambda part: Patterns([by_part[part]])._first)
+
+    def matches(key: str) -> bool:
+        parts = [key[at : at + size] for size in lengths for at in range(len(key) - size + 1)]
+        return any(compiled(part)(key) is not None for part in by_part.keys() & parts)
+
+    return matches
 
 
 def named_kind(key: str) -> int:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from streamer import Detector
 from streamer.detector import Mute, Outcome, Unmute
+from streamer.detector.series.patterns import FEW_PATTERNS, matcher
 from streamer.events import Batch
 from tests.detector.streams import START, Store, batch, kinds, minutes, noise, series, ticks
 
@@ -171,3 +172,22 @@ def test_neither_batching_nor_a_restore_changes_the_outcome(cuts):
     assert {alert.key for alert in alerts if alert.reason == "muted"} == {"a", "b", "c_total"}
     parted.reconfigure(alpha=0.01)
     assert parted.mutes == whole.mutes
+
+
+@given(
+    st.lists(st.text("ab{[*?", min_size=3, max_size=7), min_size=FEW_PATTERNS + 1, max_size=25),
+    st.lists(st.text("ab{[c", max_size=8), min_size=5),
+)
+def test_many_patterns_match_together_as_each_does_alone(patterns, keys):
+    together, alone = matcher(*patterns), list(map(matcher, patterns))
+    assert list(map(together, keys)) == [any(each(key) for each in alone) for key in keys]
+
+
+def test_ending_one_of_the_mutes_that_were_given_together_leaves_the_others():
+    detector, keys = Detector(model="normal"), [f"host{number}" for number in range(40)]
+    mutes = [Mute(key, START, START + 600) for key in keys[:30]]
+    assert all(detector.mute(mute).changed for mute in mutes)
+    assert not detector.mute(mutes[3]).changed and detector.mutes == mutes
+    assert detector.feed(batch(keys, [START] * 40, [1] * 40)).keys == keys[30:]
+    assert detector.mute(Unmute("host3", START + 30)).changed
+    assert detector.feed(batch(keys, [START + 60] * 40, [1] * 40)).keys == ["host3", *keys[30:]]
