@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-import math
+import multiprocessing
 import sys
 import tempfile
 import time
@@ -28,7 +28,7 @@ def case(size, repeats=2):
 
 
 class Stopwatch:
-    """Keeps the least processor time of each measure, since noise only ever adds to it.
+    """Keeps the processor time of each measure.
 
     That is the time of all this process' threads. It leaves out waiting, and the broker's work.
     """
@@ -42,20 +42,40 @@ class Stopwatch:
         gc.collect()
         start = time.process_time()
         yield
-        taken = time.process_time() - start
-        self.seconds[measure] = min(taken, self.seconds.get(measure, math.inf))
+        self.seconds[measure] = time.process_time() - start
 
 
 def compare(case, table, quick):
     size = max(2, case.size // GROWTH) if quick else case.size
-    small, large = Stopwatch(), Stopwatch()
-    case.play(size, small)  # This one may also compile and import, so it is never the only one.
+    case.play(max(2, case.size // GROWTH), Stopwatch())  # This compiles and imports.
+    small, large = [_forked(case, size)], []
     for _ in range(1 if quick else case.repeats):
-        case.play(GROWTH * size, large)
-        case.play(size, small)
-    for measure, seconds in large.seconds.items():
-        name = measure.format(f"{GROWTH * size:,}")
-        table.add(name, seconds, small.seconds[measure], "s", TARGET)
+        large.append(_forked(case, GROWTH * size))
+        small.append(_forked(case, size))
+    for measure in large[0]:
+        # The least time counts, since noise only ever adds to it.
+        seconds = (min(run[measure] for run in runs) for runs in (large, small))
+        table.add(measure.format(f"{GROWTH * size:,}"), *seconds, "s", TARGET)
+
+
+def _forked(case, size):
+    """Play the case in a child process, so that each run starts from the same memory.
+
+    Otherwise a small run would reuse the pages that a large one has left, and only the large one
+    would pay for getting them from the system.
+    """
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def play():
+        case.play(size, timed := Stopwatch())
+        sender.send(timed.seconds)
+
+    child = multiprocessing.get_context("fork").Process(target=play)
+    child.start()
+    child.join()
+    if child.exitcode:
+        sys.exit(f"The case {case.play.__name__} has failed.")
+    return receiver.recv()
 
 
 def streamer(*words):

@@ -120,7 +120,8 @@ def framed_records(count, timed):
 @case(100)
 def schemas(count, timed):
     known = {
-        1 + n: RegisteredSchema("AVRO", (json.dumps(READING | {"doc": str(n)}),)) for n in range(count)
+        1 + n: RegisteredSchema("AVRO", (json.dumps(READING | {"doc": str(n)}),))
+        for n in range(count)
     }
     bodies = [WRITERS["avro"](*each)[5:] for each in readings(100, count // 2)]
     payloads = [frame(1 + n % count, body) for n, body in enumerate(bodies)]
