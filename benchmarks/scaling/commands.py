@@ -39,7 +39,7 @@ def send(site, batch):
     site.send([{"key": key, "timestamp": time, "value": value} for key, time, value in rows])
 
 
-@case(400, repeats=1)
+@case(1000, repeats=1)
 def many_series(series, timed):
     with group() as (site, latest):
         flags, key = site.flags(), keys_of(1)[0]

@@ -29,12 +29,12 @@ def play(timed, what, series, points):
             streamer("score", path, "--report", Path(folder, "report.html"))
 
 
-@case(4000)
+@case(15_000)
 def long_series(points, timed):
     play(timed, "10 series of {} points", 10, points)
 
 
-@case(500)
+@case(1000)
 def many_series(series, timed):
     play(timed, "{} series of 80 points", series, 80)
 

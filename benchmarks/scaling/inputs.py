@@ -62,7 +62,7 @@ def key_labels(series, timed):
     score(timed, "`key_labels`, on {} series", payloads, format="vector", key_labels=("host",))
 
 
-@case(20)
+@case(40)
 def many_labels(labels, timed):
     tags = {f"label{n}": "x" for n in range(labels)}
     events = [vector(*each) for each in readings(300, 8)]
@@ -80,6 +80,23 @@ def scopes(count, timed):
             request.resource_metrics[0].scope_metrics[0].scope.name = f"library{scope}"
             payloads.append(request.SerializeToString())
     score(timed, "{} scopes of OpenTelemetry", payloads, format="otlp")
+
+
+@case(100)
+def processes(count, timed):
+    """They differ only in `process.pid`, so their counts add up to one series."""
+    payloads = []
+    for minute in range(20):
+        for pid in range(count):
+            request = MetricsData()
+            group = request.resource_metrics.add()
+            group.resource.attributes.add(key="process.pid").value.int_value = pid
+            total = group.scope_metrics.add().metrics.add(name="requests").sum
+            total.is_monotonic, total.aggregation_temporality = True, CUMULATIVE
+            time = (T + 60 * minute) * 10**9 + pid * 10**6
+            total.data_points.add(as_int=minute, start_time_unix_nano=10**18, time_unix_nano=time)
+            payloads.append(request.SerializeToString())
+    score(timed, "One counter of OpenTelemetry, from {} processes", payloads, format="otlp")
 
 
 @case(200)
@@ -110,7 +127,7 @@ def buckets(count, timed):
     score(timed, "Histograms with {} buckets", payloads, format="otlp")
 
 
-@case(5000)
+@case(10_000)
 def framed_records(count, timed):
     for name, title in [("avro", "Avro"), ("json-schema", "JSON Schema")]:
         payloads = [WRITERS[name](*each) for each in readings(count // 10, 10)]

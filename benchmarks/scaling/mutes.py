@@ -28,7 +28,7 @@ def many_series(series, timed):
     play(timed, "10 mutes over {} series", series, 10)
 
 
-@case(200)
+@case(100)
 def many_patterns(patterns, timed):
     play(timed, "{} mutes over 500 series", 500, patterns, one_command=False)
 

@@ -8,7 +8,7 @@ from streamer import Detector
 from streamer.events import Batch
 
 
-@case(200)
+@case(400)
 def ranges(series, timed):
     detector = warmed(series, 200, range=(0, 100))
     climb = polls(events(series, 60, 200, shift=0.7 * np.arange(60)))
@@ -16,7 +16,7 @@ def ranges(series, timed):
         assert feed(detector, climb)
 
 
-@case(3000)
+@case(20_000)
 def history(points, timed):
     days = np.arange(points) * STEP / 86_400
     batches = polls(events(10, points, shift=10 * np.sin(2 * np.pi * days) + days))
@@ -24,7 +24,7 @@ def history(points, timed):
         feed(Detector(), batches)
 
 
-@case(1000)
+@case(10_000)
 def lasting_faults(points, timed):
     detector = warmed(10, 200)
     fault = polls(events(10, points, 200, shift=50 * (np.arange(points) // 100 % 2 == 0)))
@@ -32,7 +32,7 @@ def lasting_faults(points, timed):
         assert feed(detector, fault)
 
 
-@case(50)
+@case(200)
 def features(series, timed):
     batch, detector = events(series, 150), Detector(model="kde")
     given = {"load": np.random.default_rng(0).random(len(batch))}
@@ -49,7 +49,7 @@ def untyped_counters(series, timed):
         feed(Detector(), batches)
 
 
-@case(2000)
+@case(3000)
 def silence(series, timed):
     detector, last = warmed(series, 12), START + 11 * STEP
     with timed("A minute's ticks over {} series"):
@@ -75,7 +75,7 @@ def one_off_keys(count, timed):
     assert detector.census().evicted > count / 2
 
 
-@case(20)
+@case(200)
 def empty_buckets(series, timed):
     detector, keys = Detector(bucket=60), keys_of(series)
     days = [Batch(keys, np.full(series, START + 86_400 * n), np.ones(series)) for n in range(3)]
