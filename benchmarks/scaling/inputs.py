@@ -82,11 +82,11 @@ def scopes(count, timed):
     score(timed, "{} scopes of OpenTelemetry", payloads, format="otlp")
 
 
-@case(100)
+@case(25)
 def processes(count, timed):
-    """They differ only in `process.pid`, so their counts add up to one series."""
+    """They differ only in `process.pid`, so their counts add up to one series. It takes 256."""
     payloads = []
-    for minute in range(20):
+    for minute in range(200):
         for pid in range(count):
             request = MetricsData()
             group = request.resource_metrics.add()
