@@ -12,8 +12,9 @@ from kafka import TopicPartition
 
 from streamer import Detector
 from streamer.bus.client import connection
-from streamer.bus.client.positions import Position
+from streamer.bus.client.positions import Committed, Position
 from streamer.bus.state import entries
+from streamer.bus.state.checkpointer import RELEASE
 from streamer.config.fields import fields
 from streamer.config.input import InputSettings
 from streamer.detector import snapshots
@@ -94,20 +95,31 @@ def warmed(model, series, points, partition):
 def store(site, snapshots):
     """Give the group a checkpoint for each partition, as if it had run before."""
     topic, settings = site.settings.state_topic, site.settings
-    site.create(topic, PARTITIONS + 1, {"cleanup.policy": "compact"})
-    site.create(settings.routed_topic, PARTITIONS)
+    site.create(topic, len(snapshots) + 1, {"cleanup.policy": "compact"})
+    site.create(settings.routed_topic, len(snapshots))
     starts = [Position(0, site.topic_id(name)) for name in (site.input, settings.routed_topic)]
     reading = {name: getattr(settings, name) for name in fields(InputSettings)}
+    offsets = {}
     with contextlib.closing(connection.producer(settings)) as producer:
         for number, snapshot in enumerate(snapshots):
             for name, chunk in snapshot.chunks.items():
                 producer.send(topic, chunk, entries.CHUNK + name.encode(), partition=number)
             manifest = entries.Manifest(
-                site.input, *starts, False, entries.History(), reading, snapshot.head
+                site.input,
+                *starts,
+                False,
+                entries.History(),
+                reading,
+                snapshot.head,
+                release=RELEASE,
             )
-            producer.send(topic, entries.seal(manifest), entries.MANIFEST, partition=number).get(
-                600
-            )
+            sent = producer.send(topic, entries.seal(manifest), entries.MANIFEST, partition=number)
+            note = str(entries.InboxNote(hint=sent.get(600).offset))
+            offsets[TopicPartition(site.input, number)] = Committed(starts[0]).stored()
+            offsets[TopicPartition(settings.routed_topic, number)] = Committed(
+                starts[1], note
+            ).stored()
+    site.cluster.ask(lambda: site.admin.alter_group_offsets(site.group, offsets))
 
 
 @contextlib.contextmanager
@@ -151,7 +163,7 @@ def bare_seconds(site, topic, produce=False, **options):
         contextlib.closing(connection.consumer(site.settings, **options)) as consumer,
         contextlib.closing(connection.producer(site.settings)) as producer,
     ):
-        consumer.assign([TopicPartition(topic, number) for number in range(PARTITIONS)])
+        consumer.assign(list(site.offsets(topic)))
         started = time.perf_counter()
         while count:
             for records in consumer.poll(1000).values():
