@@ -4,6 +4,7 @@ A new release of kafka-python may change any of them. A test in tests/bus/client
 """
 
 import contextlib
+import contextlib
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -18,6 +19,8 @@ from kafka.producer.producer_batch import ProducerBatch
 
 if TYPE_CHECKING:  # Importing it would load numba, which commands such as `tail` have no use for.
     from streamer.bus.client.assembly import OutgoingBatch
+
+RECEIVE_BYTES = 1 << 20
 
 
 class Fetched(NamedTuple):
@@ -48,6 +51,31 @@ def fetch_raw(consumer: Any, next_offset: Callable[[bytes], int | None]) -> None
             return False
 
     consumer._fetcher.PartitionRecords = RawRecords
+
+
+def receive_in_bulk(consumer: Any) -> None:
+    """Take a response from a plain socket in large parts.
+
+    kafka-python asks for 4 KiB at a time, and must win back the interpreter's lock after each.
+    """
+    manager = consumer._manager
+    build = manager._build_transport
+
+    async def build_transport(*arguments: Any, **options: Any) -> Any:
+        transport = await build(*arguments, **options)
+        sock, usual = transport._sock, transport._sock_recv
+
+        def receive() -> Any:
+            with contextlib.suppress(OSError):
+                if data := sock.recv(RECEIVE_BYTES):
+                    return data, None
+            return usual()  # It deals with errors, and with the end of the connection.
+
+        transport._sock_recv = receive
+        return transport
+
+    if not manager.ssl_enabled:  # TLS gives no more than one of its own records at a time.
+        manager._build_transport = build_transport
 
 
 def mend_fetching(consumer: Any) -> None:

@@ -55,6 +55,7 @@ class PartitionReader:
         self._put_back: dict[TopicPartition, Piece] = {}
         self._consumer = connection.consumer(settings, auto_offset_reset="none", **options)
         internals.fetch_raw(self._consumer, next_offset)
+        internals.receive_in_bulk(self._consumer)
 
     def follow(self, positions: dict[TopicPartition, Position]) -> None:
         """Read these partitions and no others. One that is followed already keeps its position."""

@@ -23,9 +23,10 @@ from streamer.detector.snapshots.contents import (
     Head,
     require,
 )
-from streamer.detector.snapshots.layouts import Layout, as_bytes, copy_arrays, copy_fields
+from streamer.detector.snapshots.layouts import Layout, copy_arrays, copy_fields
 from streamer.detector.snapshots.seal import VERSION, damaged, unseal
 from streamer.detector.snapshots.writing import describe
+from streamer.detector.table.arrays import raw
 from streamer.detector.table.groups import FREE, Home, supplied_features
 from streamer.detector.table.sizes import sizes
 from streamer.detector.table.table import WAITING, Stored, Table
@@ -212,12 +213,13 @@ class _GroupLoader:
     def _fill_rows(self, arrays: list[memoryview], first: int, most: int) -> None:
         pool, stored = self._group.pool, self._stored_rows(arrays)
         end = first + len(next(iter(stored.values())))
+        require(all(len(each) == end - first for each in stored.values()), "a block is uneven")
         require(end <= min(first + most, self._entry.rows), "a block has too many rows")
         if not self._current:
             copy_arrays(pool, np.arange(first, end), stored)
             return
-        for array, data in zip(pool.arrays.values(), arrays, strict=True):
-            as_bytes(array[first:end])[:] = data  # This fails unless both have the same length.
+        for name, array in pool.arrays.items():
+            raw(array)[first:end] = raw(stored[name])
 
     def _convert_rows(self, arrays: list[memoryview], first: int, series: Records) -> None:
         """Format 1 had the models in the blocks of their series."""

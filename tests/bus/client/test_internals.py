@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from kafka.consumer.fetcher import Fetcher
+from kafka.net.transport import KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.record import MemoryRecords
 
@@ -29,7 +30,9 @@ NAMES = [
     "consumer._coordinator.poll",
     "consumer._coordinator.request_rejoin",
     "consumer._fetcher.PartitionRecords",
+    "consumer._manager._build_transport",
     "consumer._manager.config",
+    "consumer._manager.ssl_enabled",
     "consumer._subscription.assignment",
     "fetched._contains_abort_marker",
     "fetched._maybe_skip_record",
@@ -47,6 +50,8 @@ NAMES = [
     "producer._sender.wakeup",
     "producer._transaction_manager.maybe_add_partition_to_transaction",
     "records._buffer",
+    "transport._sock",
+    "transport._sock_recv",
 ]
 PRIVATE = re.compile(r"(?<!\bself)\.(_[a-z]\w*)")
 
@@ -60,8 +65,10 @@ def clients(kafka):
             for connect in (connection.admin, connection.consumer, connection.producer)
         }
         fetched = Fetcher.PartitionRecords(0, None, records)
-        batch = ProducerBatch(None, records)
-        yield SimpleNamespace(**opened, records=records, fetched=fetched, batch=batch)
+        batch, transport = ProducerBatch(None, records), KafkaTCPTransport(None, None)
+        yield SimpleNamespace(
+            **opened, records=records, fetched=fetched, batch=batch, transport=transport
+        )
 
 
 @pytest.mark.parametrize("name", NAMES)
