@@ -4,7 +4,6 @@ A new release of kafka-python may change any of them. A test in tests/bus/client
 """
 
 import contextlib
-import contextlib
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property

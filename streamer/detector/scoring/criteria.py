@@ -26,6 +26,7 @@ class Criteria(NamedTuple):
     min_relative_deviation: float
     least: float  # The two ends of `range`, or NaN.
     greatest: float
+    waiting: int  # How many of a series' first points wait before the model learns them.
 
 
 class Extent(Record):

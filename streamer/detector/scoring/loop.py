@@ -9,10 +9,11 @@ from streamer.detector.scoring import incidents
 from streamer.detector.scoring.criteria import Criteria, Extent, passes, threshold, to_user_units
 from streamer.detector.scoring.incidents import RECENT, IncidentState
 from streamer.detector.scoring.pace import Pace, keep_pace
+from streamer.detector.scoring.young import FirstPoints, catch_up
 from streamer.events import Floats, Indices, Mask, Score
 from streamer.models.base import Event, Model
 from streamer.models.transforms import forward, in_domain
-from streamer.structured import Rows
+from streamer.structured import Rows, offset
 
 OUTLIER = 1e-6  # Below this p-value an event is kept out of the window.
 ALLOWANCE = 64.0  # Only so many events in a row are kept out,
@@ -25,12 +26,14 @@ class Track(IncidentState):
     withheld: float  # How much of the allowance is used up.
     latest: float  # The value of the latest point, muted or not,
     latest_time: float  # and its time. That is 0 in state from before these were kept.
+    waiting: int  # The points that are in `firsts`, and that the model has not learned yet.
     pace: Pace
     extent: Extent
     recent: Annotated[Floats, RECENT]  # A ring of values, less what the model explained of each.
+    firsts: FirstPoints
 
 
-AHEAD, TRACK_BYTES = 2, Track.dtype.itemsize  # What the loop fetches before it is needed.
+AHEAD, TRACK_BYTES = 2, offset(Track, "firsts")  # What the loop fetches before it is needed.
 
 
 @entry
@@ -71,6 +74,10 @@ def score_events(
             out.rejected = True
             continue
         track.latest, track.latest_time = value, time
+        waits = track.count < criteria.waiting and track.count == track.waiting
+        if track.waiting and not waits:
+            waited, track.waiting = track.recent[: track.waiting], 0
+            catch_up(model, row, track.firsts, waited, track.pace, power, features[index])
         steps = keep_pace(track.pace, time, track.count == 0)
         interval = track.pace.interval
         event = Event(forward(value, power), clocks[index], features[index], interval, steps)
@@ -78,6 +85,11 @@ def score_events(
         out.threshold = criteria.density_below or level
         track.extent.least = min(track.extent.least, value)
         track.extent.greatest = max(track.extent.greatest, value)
+        if waits:
+            track.firsts.times[track.count], track.firsts.clocks[track.count] = time, clocks[index]
+            track.recent[track.count] = value
+            out.count = track.waiting = track.count = track.count + 1
+            continue
         explained = model.prepare(row, event)
         residual = event.value - explained
         track.recent[track.count % RECENT] = residual

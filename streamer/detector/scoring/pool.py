@@ -1,6 +1,7 @@
 """The state of many series that share their settings, a row each."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from streamer.detector.scoring.criteria import Criteria, threshold
 from streamer.detector.scoring.growth import grow
 from streamer.detector.scoring.journal import Action, Journal
 from streamer.detector.scoring.loop import Track, read_points, score_events
+from streamer.detector.scoring.young import WAITING_POINTS
 from streamer.events import SCORE, Floats, Indices, Mask, Records
 from streamer.models import catalogue
 
@@ -25,8 +27,13 @@ AS_GIVEN = np.zeros(0, np.int64)
 class Pool:
     """Scores events by row. It knows no keys, and a row of zeros is a new series."""
 
-    def __init__(self, settings: ModelSettings, supplied: tuple[str, ...] = ()) -> None:
-        """`supplied` names the features that events bring. The settings may derive more."""
+    def __init__(
+        self, settings: ModelSettings, supplied: tuple[str, ...] = (), *, eager: bool = False
+    ) -> None:
+        """`supplied` names the features that events bring. The settings may derive more.
+
+        Unless it is `eager`, a series' first points wait in its track, as `young.py` describes.
+        """
         self.settings = settings
         self.supplied = supplied
         self.derived = tuple(name for name in settings.features if name not in supplied)
@@ -34,6 +41,7 @@ class Pool:
         self._model: Any = catalogue.create(settings, periods)
         self.tracks = np.zeros(0, Track.dtype)
         self.journal: Journal | None = None  # It has one while a snapshot is written in steps.
+        self.waiting = 0 if eager or periods else min(WAITING_POINTS, settings.warmup_points)
         self._rule = Criteria(
             settings.warmup_points,
             float(settings.alpha),
@@ -44,6 +52,7 @@ class Pool:
             float(settings.min_deviation),
             float(settings.min_relative_deviation),
             *map(float, settings.range or (math.nan, math.nan)),
+            self.waiting,
         )
 
     @property
@@ -130,6 +139,12 @@ class Pool:
 
     def points(self, row: int) -> Floats:
         """The window, oldest first: the transformed value, supplied features, derived ones."""
+        if count := (track := self.tracks[row])["waiting"]:
+            learner = Pool(replace(self.settings, warmup=10**9), eager=True)
+            learner.reserve(1)
+            times, values = track["firsts"]["times"][:count].copy(), track["recent"][:count].copy()
+            learner.score(np.zeros(count, np.int64), times, values)
+            return learner.points(0)
         into = np.empty((self.settings.window, 1 + len(self.supplied) + len(self.derived)))
         return into[: read_points(self._model, row, into)]
 

@@ -46,7 +46,7 @@ def convert_auto(
 ) -> None:
     states, intervals = old["state"], _intervals(series, settings)
     # The learner never leaves warm-up, so it opens no incident and withholds no outlier.
-    learner = Pool(dataclasses.replace(settings, warmup=10**9))
+    learner = Pool(dataclasses.replace(settings, warmup=10**9), eager=True)
     learner.reserve(len(rows))
     memories = learner.arrays["state"][: len(rows)]
     forecasters = memories["forecaster"]

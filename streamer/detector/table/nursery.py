@@ -65,7 +65,9 @@ class Nursery:
         borrowed = np.arange(min(len(rows), max(1, SCRATCH_BYTES // self.model_bytes)))
         scratch.reserve(len(borrowed))
         for start in range(0, len(rows), len(borrowed)):
-            if start or few:
+            if scratch.waiting:  # A first point then leaves the model's own rows untouched.
+                scratch.tracks.view(np.uint8)[:] = 0
+            elif start or few:
                 scratch.clear(borrowed)
             part = slice(start, start + len(borrowed))
             given = None if features is None else features[part]
