@@ -42,6 +42,7 @@ class Pool:
         self.tracks = np.zeros(0, Track.dtype)
         self.journal: Journal | None = None  # It has one while a snapshot is written in steps.
         self.waiting = 0 if eager or periods else min(WAITING_POINTS, settings.warmup_points)
+        least, greatest = map(float, settings.range or (math.nan, math.nan))
         self._rule = Criteria(
             settings.warmup_points,
             float(settings.alpha),
@@ -51,7 +52,8 @@ class Pool:
             settings.power,
             float(settings.min_deviation),
             float(settings.min_relative_deviation),
-            *map(float, settings.range or (math.nan, math.nan)),
+            least,
+            greatest,
             self.waiting,
         )
 
