@@ -70,6 +70,14 @@ def test_an_id_is_kept_if_it_is_all_that_tells_replicas_apart(resource):
     assert labels_of(counter(resource)) == resource
 
 
+def test_replicas_with_the_sdks_default_resource_are_writers_of_one_series():
+    ids = [str(uuid.UUID(int=2**127 + number, version=4)) for number in (1, 2)]
+    requests = [counter({"service.name": "cart", "service.instance.id": each}) for each in ids]
+    batch = decode(*(request.SerializeToString() for request in requests), format="otlp").batch
+    assert batch.keys == ['calls{service.name="cart"}'] * 2
+    assert len(set(batch.authors["identity"].tolist())) == 2
+
+
 def test_a_points_long_value_is_shortened_and_still_tells_series_apart():
     first, second = (labels_of(counter(point={"q": "x" * 10**5 + end}))["q"] for end in "ab")
     assert first != second and len(first) == 256

@@ -125,7 +125,7 @@ def test_a_new_series_forgets_what_it_learned_from_single_writers(shape):
 
 
 @pytest.mark.parametrize("life", [20, 150])
-@pytest.mark.parametrize("shape", ["counter", "delta"])
+@pytest.mark.parametrize("shape", SUMS)
 def test_where_writers_change_all_the_time_their_sum_is_scored(shape, life):
     processes = [
         Process(1 + 1000 * lane + n, start, start + life, flushes=True)

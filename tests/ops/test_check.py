@@ -84,6 +84,11 @@ def test_values_that_the_model_refuses_fail(check):
     assert "Most events would be rejected" in ending and "offset 0" in printed
 
 
+def test_times_that_may_be_milliseconds_since_a_start_get_a_warning(check):
+    ending, printed = check([{"key": "cpu", "timestamp": 250 * n, "value": 1} for n in range(3)])
+    assert ending == 0 and "set timestamp_unit" in printed
+
+
 def test_an_empty_topic_passes_with_a_warning(check):
     ending, printed = check([], "--workers=3")
     assert ending == 0 and "no record to try" in printed and "only 2 would" in printed

@@ -40,8 +40,8 @@ def note_report(
         else:
             writer.amount, writer.span = writer.amount + value - writer.sample, writer.span + span
         writer.unsure = fell  # The fall may be a bad reading, which the next one would undo.
-    elif is_delta(turn) and span > 0:
-        writer.amount += value * span if turn.blend == Blend.DELTA_RATE.value else value
+    elif span > 0:
+        writer.amount += value if turn.blend == Blend.DELTA.value else value * span
         writer.span += span
     writer.start, writer.last, writer.sample, writer.reported = turn.start, time, value, True
 

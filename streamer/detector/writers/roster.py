@@ -23,7 +23,7 @@ class Writer(Record):
     last: float  # The time of its last report,
     sample: float  # and the value.
     interval: float  # Its usual seconds between reports, or 0 if it has yet to show them.
-    amount: float  # What it has counted in this cycle,
+    amount: float  # What it has counted in this cycle, or its level times seconds,
     span: float  # and in how many seconds.
     serial: int  # No other writer of the series has had this number.
     size: Annotated[int, "i4"]  # The bytes that are set aside for its last histogram.

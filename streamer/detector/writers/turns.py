@@ -129,7 +129,8 @@ def _end_cycle(
     counter.sample, counter.run, counter.fallen = writers[turn.seat].sample, 1, False
     if series.counter:
         total, since = blend_counts(roster, writers, time, not policy.takes_fractions)
-    elif is_delta(turn):
+    elif is_delta(turn) or (turn.blend == Blend.SUM.value and roster.disturbed):
+        # Levels are weighted by time here, or a writer and its successor would count as two.
         total, since = blend_counts(roster, writers, time, turn.blend == Blend.DELTA.value)
     else:
         total, since = blend_levels(roster, writers, turn.blend == Blend.MEAN.value)

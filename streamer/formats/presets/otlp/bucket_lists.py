@@ -130,7 +130,7 @@ def _summary(point: DataPoint, floats: Floats, counts: Records, bounds: Floats) 
         return 0, HAS_BAD_COUNT
     bounds[0] = bounds[1] = math.nan
     for index in range(0, point.first_size, 2):
-        if floats[index] in (MEDIAN, TAIL):
+        if floats[index] in (MEDIAN, TAIL) and not math.isnan(floats[index + 1]):
             bounds[int(floats[index] == TAIL)] = floats[index + 1]
     counts[2] = counts[3] = np.uint64(point.value)
     return 2, 0

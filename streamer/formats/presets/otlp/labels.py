@@ -33,10 +33,10 @@ OF_A_RUN = {
     "k8s.container.restart_count",
     "k8s.pod.start_time",
 }
-# So do these, if they are random. But they may be all that tells two replicas apart, so each is
-# left out only where one of the attributes beside it does that.
+# So do these, if they are random. But they may be all that tells unrelated programs apart, so each
+# is left out only beside an attribute that names the program or its place.
 STAND_INS = {
-    "service.instance.id": ("host.name", "k8s.pod.name", "container.name"),
+    "service.instance.id": ("service.name", "host.name", "k8s.pod.name", "container.name"),
     "container.id": ("k8s.pod.name", "container.name"),
     "k8s.pod.uid": ("k8s.pod.name",),
 }
