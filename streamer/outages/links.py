@@ -25,22 +25,27 @@ Ties = Callable[[Incident], Iterable[tuple[Hashable, float]]]
 
 def linked(incidents: Iterable[Incident]) -> list[list[Incident]]:
     """The incidents in groups. The groups, and the members of each, are in the order of opening."""
-    timed = _Timed(list(incidents))
-    groups = _Groups(timed.incidents)
+    given = list(incidents)  # From here on, an incident is known by its place in this list.
+    timed, groups = _Timed(given), _Groups(len(given))
     for run in timed.runs(_ties):
         groups.join(run)
     for run in timed.runs(_hosts):
         # Services may share a host. They are linked only if the host's own series are affected.
-        if not all(incident.traits.service for incident in run):
+        if not all(given[place].traits.service for place in run):
             groups.join(run)
-    moved = {incident.first.key for incident in timed.incidents if incident.is_rebaselined}
-    returns = _returns(timed.ordered(lambda incident: incident.first.key in moved))
-    for pair in (*returns, *_stragglers(timed.ordered(lambda incident: incident.is_silence))):
-        groups.join(pair)
+    moved = {incident.first.key for incident in given if incident.is_rebaselined}
+    movers = timed.ordered(lambda incident: incident.first.key in moved) if moved else {}
+    silences = timed.ordered(lambda incident: incident.is_silence)
+    for places, pairs in ((movers, _returns), (silences, _stragglers)):
+        for earlier, later in pairs(list(places)):
+            groups.join([places[earlier], places[later]])
     # All are judged before any is joined, so that the order of the symptoms does not matter.
-    for run in [run for run in timed.runs(_symptoms) if _is_widespread(run, groups)]:
+    for run in [run for run in timed.runs(_symptoms) if _is_widespread(run, given, groups)]:
         groups.join(run)
-    return groups.all(timed.ordered(lambda incident: True))
+    members: dict[int, list[Incident]] = defaultdict(list)
+    for place in timed.order:
+        members[groups.root(place)].append(given[place])
+    return list(members.values())
 
 
 def _ties(incident: Incident) -> Iterator[tuple[Hashable, float]]:
@@ -82,30 +87,31 @@ class _Timed:
     """
 
     def __init__(self, incidents: list[Incident]) -> None:
-        self.incidents = incidents
+        self._incidents = incidents
         self._opened = array("d", [incident.opened for incident in incidents])
         self._ends = array("d", map(_end, incidents))
         ids = [incident.id for incident in incidents]
         by_id = sorted(range(len(incidents)), key=ids.__getitem__)
-        self._ranks = array("q", bytes(8 * len(incidents)))
-        for rank, place in enumerate(sorted(by_id, key=self._opened.__getitem__)):
+        self.order = array("q", sorted(by_id, key=self._opened.__getitem__))  # That of opening.
+        self._ranks = array("q", self.order)
+        for rank, place in enumerate(self.order):
             self._ranks[place] = rank
 
-    def ordered(self, wanted: Callable[[Incident], bool]) -> list[Incident]:
-        """Those that are wanted, in the order of opening."""
-        places = [place for place, incident in enumerate(self.incidents) if wanted(incident)]
-        return [self.incidents[place] for place in sorted(places, key=self._ranks.__getitem__)]
+    def ordered(self, wanted: Callable[[Incident], bool]) -> dict[Incident, int]:
+        """Those that are wanted, with their places, in the order of opening."""
+        places = [place for place, incident in enumerate(self._incidents) if wanted(incident)]
+        places.sort(key=self._ranks.__getitem__)
+        return {self._incidents[place]: place for place in places}
 
-    def runs(self, ties: Ties) -> Iterator[list[Incident]]:
-        """The chains of two or more incidents that share a trait, each in no particular order."""
+    def runs(self, ties: Ties) -> Iterator[list[int]]:
+        """The chains of two or more incidents that share a trait, each in the order of arrival."""
         sharing: dict[tuple[Hashable, float], list[int]] = defaultdict(list)
-        for place, incident in enumerate(self.incidents):
+        for place, incident in enumerate(self._incidents):
             for tie in ties(incident):
                 sharing[tie].append(place)
         for (_, reach), places in sharing.items():
-            for chain in self._chains(places, reach) if len(places) > 1 else ():
-                if len(chain) > 1:
-                    yield [self.incidents[place] for place in sorted(chain)]
+            if len(places) > 1:
+                yield from (sorted(each) for each in self._chains(places, reach) if len(each) > 1)
 
     def _chains(self, places: list[int], reach: float) -> list[list[int]]:
         """A chain takes a new member while one of its own is open, and the last is within reach."""
@@ -152,14 +158,14 @@ def _stragglers(silences: Sequence[Incident]) -> Iterator[tuple[Incident, Incide
         earlier.append(silence)
 
 
-def _is_widespread(run: Sequence[Incident], groups: "_Groups") -> bool:
+def _is_widespread(run: Sequence[int], incidents: Sequence[Incident], groups: "_Groups") -> bool:
     """Whether one symptom is in so many groups at once that they must have a common cause.
 
     The widest group does not count, so an outage and a few unrelated faults stay apart.
     """
-    sources: dict[Incident, set[Hashable]] = defaultdict(set)
-    for incident in run:
-        sources[groups.root(incident)].add(incident.traits.source)
+    sources: dict[int, set[Hashable]] = defaultdict(set)
+    for place in run:
+        sources[groups.root(place)].add(incidents[place].traits.source)
     others = sorted(map(len, sources.values()))[:-1]
     return len(others) >= 2 and sum(others) >= WIDESPREAD
 
@@ -167,22 +173,16 @@ def _is_widespread(run: Sequence[Incident], groups: "_Groups") -> bool:
 class _Groups:
     """A disjoint-set forest."""
 
-    def __init__(self, incidents: Iterable[Incident]) -> None:
-        self._parents = {incident: incident for incident in incidents}
+    def __init__(self, size: int) -> None:
+        self._parents = array("q", range(size))
 
-    def root(self, incident: Incident) -> Incident:
+    def root(self, place: int) -> int:
         parents = self._parents
-        while (parent := parents[incident]) is not incident:
-            parents[incident] = incident = parents[parent]
-        return incident
+        while (parent := parents[place]) != place:
+            parents[place] = place = parents[parent]
+        return place
 
-    def join(self, incidents: Sequence[Incident]) -> None:
-        root = self.root(incidents[0])
-        for incident in incidents:
-            self._parents[self.root(incident)] = root
-
-    def all(self, ordered: Iterable[Incident]) -> list[list[Incident]]:
-        groups: dict[Incident, list[Incident]] = defaultdict(list)
-        for incident in ordered:
-            groups[self.root(incident)].append(incident)
-        return list(groups.values())
+    def join(self, places: Sequence[int]) -> None:
+        root = self.root(places[0])
+        for place in places:
+            self._parents[self.root(place)] = root
