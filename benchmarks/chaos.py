@@ -12,13 +12,14 @@ from tests.bus.chaos import FAULTS, Chaos
 from tests.bus.site import Site
 
 REPLICATED = {"min.insync.replicas": 2, "transaction.state.log.min.isr": 2}
+KEYED = {"keyed": 1, "unkeyed": 0, "switching": 0.3}  # the share of events that have keys
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="Each kind of fault once.")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=["keyed", "unkeyed"])
+    parser.add_argument("--only", choices=KEYED)
     parser.add_argument(
         "--defect",
         choices=["none", "no-fence", "no-replay"],
@@ -34,10 +35,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Brokers(folder, properties=REPLICATED) as brokers:
         brokers.start()
         nodes = list(brokers.nodes.values())
-        for topic in [arguments.only] if arguments.only else ["keyed", "unkeyed"]:
+        for topic in [arguments.only] if arguments.only else KEYED:
             with contextlib.closing(Site(brokers.bootstrap, arguments.folder or folder)) as site:
                 chaos = Chaos(
-                    nodes, site, topic == "keyed", arguments.seed, arguments.defect, say, "auto"
+                    nodes, site, KEYED[topic], arguments.seed, arguments.defect, say, "auto"
                 )
                 differences = chaos.run(faults, events, series=50)
             say(f"{topic}, {len(faults)} faults: {differences or 'no differences'}")

@@ -108,7 +108,7 @@ def _check_records(
     events = f"{counted(len(batch), 'event')} of {counted(len(set(batch.keys)), 'series')}"
     say("ok" if len(batch) else "warn", f"The latest {counted(len(records), 'record')}: {events}.")
     unkeyed = len(batch) and partitions > 1 and not keyed_by_series(batch, ByteColumn.of(keys))
-    if unkeyed:  # The router would merge the partitions by time.
+    if unkeyed:  # Routing would merge the partitions by time.
         batch = batch.select(batch.times.argsort(kind="stable"))
     outcome = Detector(settings).feed(batch, quiet=True)
     for reason, count in (skipped + outcome.skipped).items():

@@ -187,7 +187,7 @@ class Batch:
                 names += own
             features = Features(names, values)
         return Batch(
-            list(chain(*(batch.keys for batch in batches))),
+            _joined_keys([batch.keys for batch in batches]),
             np.concatenate([batch.times for batch in batches]),
             np.concatenate([batch.values for batch in batches]),
             features,
@@ -197,6 +197,14 @@ class Batch:
             histograms=objects([batch.histograms for batch in batches]),
             authors=arrays([batch.authors for batch in batches], Authorship.dtype),
         )
+
+
+def _joined_keys(columns: list[Sequence[str]]) -> Sequence[str]:
+    """Columns that share their `names` stay coded."""
+    coded = [column for column in columns if isinstance(column, Keys)]
+    if len(coded) == len(columns) and all(column.names is coded[0].names for column in coded):
+        return Keys(coded[0].names, np.concatenate([column.codes for column in coded]))
+    return list(chain(*columns))
 
 
 class Reject(NamedTuple):

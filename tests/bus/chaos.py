@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import math
 import random
 import signal
 import sys
@@ -50,7 +51,10 @@ TIMED = ("brief", "burst")
 
 
 class Chaos:
-    """Feeds a stream for as long as the faults last, so that each one strikes work in progress."""
+    """Feeds a stream for as long as the faults last, so that each one strikes work in progress.
+
+    `keyed` is the share of the events that are sent with keys. The rest follow without.
+    """
 
     def __init__(
         self, brokers, site, keyed, seed, defect="none", say=lambda text: None, model="normal"
@@ -62,7 +66,7 @@ class Chaos:
             defect,
             say,
         )
-        self.options = {"route_lateness": 1, "model": model}
+        self.options = {"route_lateness": 2, "model": model}
         self.random, self.workers, self.stack = random.Random(seed), [], contextlib.ExitStack()
         self.config = site.folder / "chaos.toml"
         self.config.write_text(CONFIG)
@@ -75,7 +79,9 @@ class Chaos:
             for _ in range(2):
                 self.join()
             eventually(lambda: all(map(ready, self.workers)), 300)
-            feeder = thread.submit(self.feed, series)
+            feeder = thread.submit(
+                self.feed, series, math.inf if self.keyed == 1 else self.keyed * events
+            )
             try:
                 for number, fault in enumerate(faults, 1):
                     self.quota = events * number // len(faults)
@@ -93,9 +99,9 @@ class Chaos:
             undisturbed = self.settle(calm)
         self.say(f"The workers logged {self.site.log.read_text().count('Resuming')} failures")
         self.say(f"{self.events:,} events gave {disturbed.count:,} alerts, {disturbed.severities}")
-        return disturbed.differences(undisturbed, ordered=self.keyed)
+        return disturbed.differences(undisturbed, exact=self.keyed == 1)
 
-    def feed(self, series):
+    def feed(self, series, keyed_events):
         """A trickle, and a flood whenever the quota goes up."""
         step = 0
         while not self.over.wait(0.3):
@@ -108,7 +114,7 @@ class Chaos:
                 events += [{"key": f"{name}{step}", "timestamp": t, "value": 1} for t in times]
                 self.briefs += name == "brief"
             with self.sending:
-                self.site.send(events, *(() if self.keyed else (None,)))
+                self.site.send(events, *(() if self.events < keyed_events else (None,)))
             self.events += len(events)
 
     def settle(self, site):
@@ -211,6 +217,7 @@ class Tally:
         self.records = defaultdict(hashlib.sha256)  # byte for byte, in order
         self.points = Counter()  # a sum of hashes, so in any order
         self.silent, self.last_buckets, self.ids = set(), set(), set()
+        self.latest, self.disordered = {}, set()
 
     def read(self, site):
         decode = msgspec.json.Decoder(Alert).decode
@@ -235,11 +242,16 @@ class Tally:
             self.records[alert.key].update(record)
             if alert.kind == "event":
                 self.points[alert.key] += hash((alert.timestamp, alert.value))
+                if alert.timestamp < self.latest.get(alert.key, ""):
+                    self.disordered.add(alert.key)
+                self.latest[alert.key] = alert.timestamp
 
-    def differences(self, other, ordered):
+    def differences(self, other, exact):
+        """Routed series take turns in no fixed way, and severities depend on those turns."""
         keys = self.records.keys() | other.records.keys()
         found = {
             "repeated": self.repeats,
+            "out of order": self.disordered | other.disordered,
             "silences": self.silent ^ other.silent,
             "points": {key for key in keys if self.points[key] != other.points[key]},
             "records": {k for k in keys if self.records[k].digest() != other.records[k].digest()},
@@ -247,5 +259,5 @@ class Tally:
         return {
             name: sorted(keys)
             for name, keys in found.items()
-            if keys and (ordered or name != "records")
+            if keys and (exact or name != "records")
         }

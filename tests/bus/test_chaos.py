@@ -39,9 +39,9 @@ def test_faults_change_no_record(broker, site):
     assert Chaos([broker], site, keyed=True, seed=1).run(faults, 20_000, 20) == {}
 
 
-def test_faults_leave_each_unkeyed_event_scored_once(broker, site):
+def test_faults_leave_each_event_scored_once_and_in_order_when_keys_stop(broker, site):
     faults = ["kill written", "freeze offsets", "kill committed"]
-    assert Chaos([broker], site, keyed=False, seed=2).run(faults, 20_000, 20) == {}
+    assert Chaos([broker], site, keyed=0.1, seed=2).run(faults, 20_000, 20) == {}
 
 
 def test_the_harness_notices_a_broken_guarantee(broker, site):

@@ -24,13 +24,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from streamer.bus.routing.packets import Packet
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Batch, Features
 from streamer.formats.decoder import Decoder
 from streamer.formats.encoder import read_alert
 from streamer.formats.files import read
-from streamer.formats.packing import pack, unpack
 from streamer.formats.records.hints import advise
 from streamer.formats.registry.schemas import RegisteredSchema
 from tests.formats.producers import PRODUCERS, T
@@ -182,7 +182,7 @@ def fuzz_own_topics(generator, _):
         ["a", "b"], np.ones(2), np.ones(2), features, [{"a": "b"}, None], np.ones(2, "i1")
     )
     if generator.random() < 0.5:
-        unpack([pack(batch, [0]), mutate(pack(batch, [0, 1]), generator)])
+        Packet.decode(mutate(Packet(np.array([[0, 2, 0, 2]]), batch).encode(), generator))
     else:
         alert = {"id": "1", "kind": "event", "key": "a", "timestamp": "2026", "labels": {"a": "b"}}
         read_alert(mutate(json.dumps(alert).encode(), generator))

@@ -4,11 +4,12 @@ import math
 import jsonschema
 import msgpack
 import msgspec
+import numpy as np
 import pytest
 
 from streamer.config.service import OutputSettings
 from streamer.errors import StreamerError
-from streamer.events import Alert
+from streamer.events import Alert, Batch
 from streamer.formats.encoder import encoder, json_lines, read_alert
 from streamer.formats.json_schemas import input_schema, output_schema
 from streamer.formats.packing import pack, unpack
@@ -60,17 +61,18 @@ def test_the_input_schema_agrees_with_the_decoder(change):
 def test_packed_records_with_different_columns_join():
     plain = decode({"key": "a", "value": 1}, {"key": "b", "value": 2, "features": {"x": 3}}).batch
     tagged = decode(vector("w1", T, 4), format="vector").batch
-    batch = unpack([pack(plain, [1, 0]), pack(plain, []), pack(tagged, [0])])
+    parts = plain.select(np.array([1, 0])), plain.select(slice(0)), tagged
+    batch = Batch.join([unpack(pack(part)) for part in parts])
     assert batch.keys == ["b", "a", *tagged.keys]
     assert batch.values.tolist() == [2, 1, 4] and batch.values.flags.carray
     assert batch.features.names == [("x",), (), ()]
     assert batch.features.values.tolist() == [[3], [0], [0]]
     assert batch.labels == [None, None, *tagged.labels]
-    assert (batch.kinds.tolist(), batch.origins.tolist()) == ([0, 0, 1], [0, 0, 2])
+    assert batch.kinds.tolist() == [0, 0, 1]
 
 
 def test_a_foreign_or_damaged_packed_record_is_refused():
-    version, keys, *rest = msgpack.unpackb(pack(decode({"key": "a", "value": 1}).batch, [0]))
-    for fields in ([version + 1, keys, *rest], [version, keys * 2, *rest], {"key": "a"}):
+    version, keys, *rest = msgpack.unpackb(pack(decode({"key": "a", "value": 1}).batch))
+    for fields in ([version + 1, keys, *rest], [version, [], *rest], {"key": "a"}):
         with pytest.raises(StreamerError, match="not packed events"):
-            unpack([msgpack.packb(fields)])
+            unpack(msgpack.packb(fields))

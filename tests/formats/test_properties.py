@@ -125,7 +125,7 @@ def test_any_record_gives_sound_events_and_the_same_in_any_poll(producer, data):
     assert all(type(key) is str and key for key in batch.keys)
     assert all(reject.detail.isprintable() for reject in rejects)
     msgspec.json.encode([events(batch), rejects])  # raises on broken text
-    assert events(unpack([pack(batch, range(len(batch)))])) == events(batch)
+    assert events(unpack(pack(batch))) == events(batch)
 
     alone = [read(Decoder(settings), [payload]) for payload in payloads]
     assert events(batch) == [event for one in alone for event in events(one.batch)]

@@ -141,7 +141,7 @@ def test_neither_batching_nor_routing_nor_a_crash_changes_anything(name, seed, m
     keywords = {"model": "normal", "warmup": 2, "publish": "all", "max_series": max_series}
     whole, detector, store, alerts = Detector(**keywords), Detector(**keywords), Store(), []
     for part in np.split(np.arange(len(batch)), np.sort(random.choice(len(batch), 8))):
-        alerts += detector.feed(unpack([pack(batch, part)])).alerts
+        alerts += detector.feed(unpack(pack(batch.select(part)))).alerts
         store.save(detector)
         detector = store.load()
         detector.reconfigure(max_watched=len(alerts))

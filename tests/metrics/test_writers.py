@@ -218,7 +218,7 @@ def test_neither_batching_nor_routing_nor_a_crash_changes_anything(shape, seed, 
     whole.limit_memory(limit := whole.memory() + 1500 if tight else None)
     detector, rest = pickle.loads(pickle.dumps(whole)), np.arange(6, len(batch))
     for part in np.split(rest, np.sort(random.choice(len(rest), 8))):
-        alerts += detector.feed(unpack([pack(batch, part)])).alerts
+        alerts += detector.feed(unpack(pack(batch.select(part)))).alerts
         store.save(detector)
         detector = store.load()
         assert detector.memory() <= (limit or math.inf)

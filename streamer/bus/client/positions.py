@@ -25,15 +25,21 @@ class Committed(NamedTuple):
 
     position: Position
     note: str = ""
+    # So many offsets before the position have been read, but have events that are not yet scored.
+    # Kafka is given the first of them, so that its tools show the true lag.
+    unfinished: int = 0
 
     @classmethod
     def read(cls, stored: Any) -> "Committed":
         signature, topic_id, note = [*(stored.metadata or "").split(" ", 2), "", ""][:3]
         if signature != SIGNATURE:  # an operator has set it
             return cls(Position(stored.offset))
-        return cls(Position(stored.offset, topic_id, stored.leader_epoch), note)
+        topic_id, _, digits = topic_id.partition("+")
+        unfinished = int(digits) if digits.isdecimal() else 0
+        position = Position(stored.offset + unfinished, topic_id, stored.leader_epoch)
+        return cls(position, note, unfinished)
 
     def stored(self) -> Any:
-        position, note = self
-        metadata = f"{SIGNATURE} {position.topic_id} {note}"
-        return OffsetAndMetadata(position.offset, metadata, position.epoch)
+        position, note, unfinished = self
+        metadata = f"{SIGNATURE} {position.topic_id}{f'+{unfinished}' if unfinished else ''} {note}"
+        return OffsetAndMetadata(position.offset - unfinished, metadata, position.epoch)

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from streamer.bus.commands.replicas import Replicas
-from streamer.bus.routing.homes import Homes
-from streamer.bus.routing.merge import fingerprints
+from streamer.bus.routing.homes import Homes, fingerprints
 from streamer.bus.routing.placement import PARTITIONERS, common_partitioner
 from streamer.bus.state import entries
 from streamer.config.settings import RunSettings

@@ -15,7 +15,7 @@ import numpy as np
 from streamer.bus.commands.destinations import Destinations
 from streamer.bus.commands.inboxes import Inboxes
 from streamer.bus.commands.replicas import Replicas
-from streamer.bus.routing.router import PACKET_BYTES
+from streamer.bus.routing.packets import PACKET_BYTES
 from streamer.bus.state import entries
 from streamer.bus.state.entries import LessonEntry, seal
 from streamer.config.detector import MOST_SERIES, DetectorSettings

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from streamer.bus.commands.replicas import Replicas
-from streamer.bus.routing.merge import fingerprints
+from streamer.bus.routing.homes import fingerprints
 from streamer.bus.routing.placement import PARTITIONERS
 from streamer.detector import Detector
 from streamer.detector.inspection.standing import Standing, standing

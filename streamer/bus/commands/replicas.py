@@ -16,6 +16,7 @@ from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.commands.inboxes import require_group
+from streamer.bus.routing.merge import Merge
 from streamer.bus.runtime.steps import (
     InboxSource,
     Step,
@@ -68,7 +69,7 @@ class Replicas:
                 yield checkpoint.detector.keys()
 
     def stored(self, number: int) -> Stored:
-        """A partition of the state topic. The router's has the number `partitions`."""
+        """A partition of the state topic. The routers' has the number `partitions`."""
         stored: Stored = {}
         if self._cluster.topics([self._settings.state_topic]):
             store = TopicPartition(self._settings.state_topic, number)
@@ -99,7 +100,7 @@ class Replicas:
         committed = self._cluster.group_offsets(self._settings.group)
         if not (checkpoint := self._checkpoint(number)):
             detector = Detector(self._settings, partitions=self.partitions)
-            _take(detector, replayed(InboxSource(), self._inbox(number, None), []))
+            _take(detector, replayed(InboxSource(Merge()), self._inbox(number, None), []))
             return Replica(detector, None)
         source = TopicPartition(checkpoint.manifest.input_topic, number)
         for leg, until in checkpoint.legs():
@@ -118,15 +119,15 @@ class Replicas:
             same = found and at.input.topic_id in ("", found.id)
             records = self.records(source, at.input.offset, end) if same else ()
             _take(detector, replayed(replay_source(leg), records, logged))
-        _take(detector, replayed(InboxSource(), inbox, logged if at.routed else []))
+        _take(detector, replayed(InboxSource(leg.merge), inbox, logged if at.routed else []))
 
     def _mutes(self) -> list[Mute]:
         checkpoint = self._checkpoint(0)
         detector = checkpoint.detector if checkpoint else Detector()
         for records in self._inbox(0, checkpoint.manifest.inbox if checkpoint else None):
-            for step in InboxSource().steps(records):
-                if isinstance(step, Command) and step.kind in (entries.MUTE, entries.UNMUTE):
-                    detector.mute(change_of_mutes(step))
+            for kind, value in zip(records.keys, records.values, strict=True):
+                if kind in (entries.MUTE, entries.UNMUTE):
+                    detector.mute(change_of_mutes(Command(0, 0, kind, value or b"")))
         return detector.mutes
 
     def _checkpoint(self, number: int) -> Checkpoint | None:

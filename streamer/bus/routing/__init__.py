@@ -1,7 +1,8 @@
 """Keeping all the events of a series in one detector.
 
 While producers put each series in one partition, it is scored there, and `placement.py` watches
-that they still do. Once `decision.py` finds a cause, `router.py`, the place to start, sends each
-event through the routed topic to its series' home. `merge.py` puts the events of several partitions
-in order of time.
+that they still do. Once `decision.py` finds a cause, the group routes. Start with `router.py`: each
+worker reads its share of the input, and sends `packets.py` of events through the routed topic to
+the `homes.py` of their series. There `merge.py` holds them until `pacing.py` releases them, and
+`order.py` puts them in order of time. "Unkeyed topics" in docs/guarantees.md has the whole design.
 """

@@ -1,7 +1,7 @@
 """Which partition has each series, for producers whose partitioner is none of the common ones.
 
 No rule then says where a key belongs, so only a full list can show that one has moved. Each such
-partition keeps the fingerprints of its series in the router's partition of the state topic, and a
+partition keeps the fingerprints of its series in the routers' partition of the state topic, and a
 worker reads the others' lists when it meets a new key. Other groups write and read none of this.
 """
 
@@ -12,8 +12,7 @@ import numpy as np
 from streamer.bus.client.cluster import FIRST, STABLE_END, Cluster
 from streamer.bus.client.reader import PartitionReader
 from streamer.bus.client.transaction import Transaction
-from streamer.bus.routing.homes import listing
-from streamer.bus.routing.merge import fingerprints
+from streamer.bus.routing.homes import fingerprints, listing
 from streamer.bus.state import entries
 from streamer.bus.state.entries import record, seal, unseal
 from streamer.bus.topics.preparation import Topics

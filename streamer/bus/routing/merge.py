@@ -1,133 +1,204 @@
-"""Merging partitions by event time, so that each series comes out in its own order.
+"""A home's part of routing: it holds the events of all the sources until they are released.
 
-Each partition has a queue, and events leave only from its front, so one offset for each partition
-is all that a restart needs. Times are compared within a series wherever possible, so that a series
-with a wrong clock holds up no other. A "cut" is the count of events that leave a queue.
+A merge knows no clock and no setting. What leaves it, and in which order, follows from the records
+of the inbox alone, so a replay takes the same steps. A checkpoint stores what it holds.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from hashlib import blake2b
-from typing import Any
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from streamer.events import Batch, Floats, Indices
+from streamer.bus.client.batches import LAST_OFFSET
+from streamer.bus.routing.numbering import Numbering
+from streamer.bus.routing.order import leaving
+from streamer.bus.routing.pacing import SourceReport
+from streamer.bus.routing.packets import COLUMNS, END, EVENTS, HISTORY, SOURCE, Bulletin, Packet
+from streamer.events import Batch, Indices, Keys
+from streamer.formats.packing import pack, unpack
 
-PASSES = 16  # if the cuts have not settled by then, the partitions contradict each other
+TICK_GAP = 0.7  # seconds at least. Idle readers report once a second, and each report should count.
+# Picking out events takes a pass through all that are held, so it waits until this share can leave.
+WORTHWHILE = 1 / 8
+OFFSET = len(COLUMNS)  # A held stretch has a further column, with its packet's offset in the inbox.
 
 
-@lru_cache(1 << 16)
-def _fingerprint(key: str) -> bytes:
-    return blake2b(key.encode(), digest_size=8).digest()
-
-
-def fingerprints(keys: Sequence[str]) -> Indices:
-    """A number for each series. It decides where state is stored, so it must never change."""
-    return np.frombuffer(b"".join(map(_fingerprint, keys)), "<i8")
-
-
-@dataclass(frozen=True)
-class Queue:
-    """Events of one partition, in its order."""
+class Merged(NamedTuple):
+    """Events in the order in which they are to be scored."""
 
     batch: Batch
-    offsets: Indices  # of each event's record
-    series: Indices  # fingerprints
-    arrivals: Floats  # when each was read
-
-    @classmethod
-    def of(cls, batch: Batch, offsets: Indices, arrival: float) -> "Queue":
-        batch = replace(batch, origins=None)
-        return cls(batch, offsets, fingerprints(batch.keys), np.full(len(batch), arrival))
-
-    def __len__(self) -> int:
-        return len(self.offsets)
-
-    def __getitem__(self, part: slice) -> "Queue":
-        batch = self.batch.select(part)
-        return Queue(batch, self.offsets[part], self.series[part], self.arrivals[part])
-
-    def boundary(self, count: int, side: Any = "left") -> int:
-        """The nearest count that splits no record: a lower one, or with "right" a higher one."""
-        if count in (0, len(self)):
-            return count
-        return int(self.offsets.searchsorted(self.offsets[count - (side == "right")], side))
+    history: bool  # True if they are only to be learned
+    offset: int  # of the earliest packet that brought any of them
 
 
-EMPTY = Queue.of(Batch([], np.empty(0), np.empty(0)), np.empty(0, np.int64), 0.0)
+class StoredMerge(msgspec.Struct):
+    reports: list[SourceReport] = []
+    held: bytes = b""  # a packet
+    offsets: list[int] = []  # of its stretches
+    queue: list[tuple[bytes, bool, int] | float] = []
+    quota: int = 1
+    ticked: float = 0.0
+    topic_id: str = ""  # of the input
 
 
-def join(queues: Sequence[Queue]) -> Queue:
-    return Queue(
-        Batch.join([queue.batch for queue in queues]),
-        np.concatenate([queue.offsets for queue in queues]),
-        np.concatenate([queue.series for queue in queues]),
-        np.concatenate([queue.arrivals for queue in queues]),
-    )
+class Merge:
+    def __init__(self, stored: StoredMerge | None = None) -> None:
+        stored = stored or StoredMerge()
+        self.reports = {report.source: report for report in stored.reports}  # the latest of each
+        self._quota, self._ticked, self._topic_id = stored.quota, stored.ticked, stored.topic_id
+        self._stretches = np.empty((0, OFFSET + 1), np.int64)
+        self._held: list[Batch] = []  # the events of those stretches, in the order of their arrival
+        if stored.held:
+            self._hold(Packet.decode(stored.held), stored.offsets)
+        # What has left and waits its turn. A number is a time that the clock then reaches.
+        self._queue = deque(
+            each if isinstance(each, float) else Merged(unpack(each[0]), *each[1:])
+            for each in stored.queue
+        )
+        self._taken = 0  # of the first events in the queue
 
+    def take_packet(self, packet: Packet, offset: int) -> Iterator[Merged | float]:
+        """At least as many events leave the queue as come in, so that memory stays bounded."""
+        self._hold(packet, [offset] * len(packet.stretches))
+        return self.advance(len(packet.batch))
 
-def backlog_cuts(queues: Sequence[Queue], full: Sequence[bool]) -> list[int]:
-    """How many events can leave each queue, while the full ones have more records behind them.
+    def take_bulletin(self, bulletin: Bulletin) -> Iterator[Merged | float]:
+        self.reports |= {report.source: report for report in bulletin.reports}
+        self._quota = max(1, bulletin.quota)
+        if bulletin.topic_id != self._topic_id:
+            self._topic_id = bulletin.topic_id
+            self._retire(bulletin.sources)
+        if self._release() and len(self.reports) >= bulletin.sources:
+            reports = map(self.reports.get, range(bulletin.sources))
+            now = min((report.complete if report else 0.0 for report in reports), default=0.0)
+            if now and abs(now - self._ticked) >= TICK_GAP:
+                self._ticked = now
+                self._queue.append(now)
+        return self.advance()
 
-    Half of a full queue stays, to show which times come next. No queue sends events that are much
-    later than the earliest of those that stay.
-    """
-    pairs = list(zip(queues, full, strict=True))
-    halves = [(len(queue) + 1) // 2 if more else len(queue) for queue, more in pairs]
-    horizon = min(np.median(queue.batch.times) for queue, more in pairs if more)
-    timely = [
-        min(half, int(np.count_nonzero(queue.batch.times <= horizon)))
-        for queue, half in zip(queues, halves, strict=True)
-    ]
-    # The horizon means nothing where series were sent one after another, each from its own start.
-    for limits in (timely, halves):
-        if any(cuts := ordered_cuts(queues, limits)):
-            return cuts
-    return [queue.boundary(limit, "right") for queue, limit in zip(queues, timely, strict=True)]
+    def advance(self, at_least: int = 0) -> Iterator[Merged | float]:
+        """The events to score for one record of the inbox, and then perhaps the time of a tick.
 
+        An offset cannot point into a record, so a record must not stand for too much work.
+        """
+        room, now = max(self._quota, at_least), None
+        while self._queue and (room or isinstance(self._queue[0], float)):
+            first = self._queue[0]
+            if isinstance(first, float):
+                now = self._queue.popleft()
+                continue
+            batch = first.batch.select(slice(self._taken, self._taken + room))
+            room, self._taken = room - len(batch), self._taken + len(batch)
+            if self._taken == len(first.batch):
+                self._queue.popleft()
+                self._taken = 0
+            yield first._replace(batch=batch)
+        if now:
+            yield now
 
-def ordered_cuts(queues: Sequence[Queue], limits: Sequence[int]) -> list[int]:
-    """The largest cuts within the limits that send no event before an earlier one of its series."""
-    if not any(limits):
-        return list(limits)
-    lengths = list(map(len, queues))
-    series, shared = _shared(np.concatenate([queue.series for queue in queues]), lengths)
-    times = np.where(shared, np.concatenate([queue.batch.times for queue in queues]), -np.inf)
-    columns = [np.split(column, np.cumsum(lengths)[:-1]) for column in (series, times)]
-    cuts = [queue.boundary(limit) for queue, limit in zip(queues, limits, strict=True)]
-    for _ in range(PASSES):
-        earliest = np.full(len(series), np.inf)  # of what each series would leave behind
-        for cut, its_series, its_times in zip(cuts, *columns, strict=True):
-            np.minimum.at(earliest, its_series[cut:], its_times[cut:])
-        shorter = []
-        for queue, cut, its_series, its_times in zip(queues, cuts, *columns, strict=True):
-            early = its_times[:cut] > earliest[its_series[:cut]]
-            shorter.append(queue.boundary(int(early.argmax())) if early.any() else cut)
-        if shorter == cuts:
-            return cuts
-        cuts = shorter
-    return [0] * len(queues)
+    @property
+    def records_needed(self) -> int:
+        """How many more records the inbox must bring for the queue to empty."""
+        return math.ceil(
+            (sum(len(each.batch) for each in self._queued) - self._taken) / self._quota
+        )
 
+    @property
+    def unscored(self) -> int:
+        """The events that have come in but not yet gone out, other than history."""
+        held = self._stretches[self._stretches[:, HISTORY] == 0, EVENTS].sum()
+        queued = [each for each in self._rest() if isinstance(each, Merged) and not each.history]
+        return int(held) + sum(len(each.batch) for each in queued)
 
-def interleave(joined: Queue, lengths: Sequence[int]) -> Indices:
-    """The order of event time, except that a series found in one partition keeps its own."""
-    series, shared = _shared(joined.series, lengths)
-    order = joined.batch.times.argsort(kind="stable")
-    places = np.flatnonzero(~shared[order])
-    alone = np.flatnonzero(~shared)
-    by_series = places[series[order[places]].argsort(kind="stable")]
-    order[by_series] = alone[series[alone].argsort(kind="stable")]
-    return order
+    @property
+    def first_offset(self) -> int:
+        """That of the earliest packet which may still have unscored events, if there is one."""
+        offsets = [*self._stretches[:1, OFFSET].tolist(), *(each.offset for each in self._queued)]
+        return min(offsets, default=LAST_OFFSET)
 
+    def make_history(self) -> None:
+        """Have all that is held learned without alerts, because it may have been scored before."""
+        self._stretches[:, HISTORY] = 1
+        self._queue = deque(
+            each if isinstance(each, float) else each._replace(history=True) for each in self._queue
+        )
 
-def _shared(prints: Indices, lengths: Sequence[int]) -> tuple[Indices, Any]:
-    """For each event, a small number for its series, and whether another queue has it too."""
-    series = np.unique(prints, return_inverse=True)[1]
-    sources = np.repeat(np.arange(len(lengths)), lengths)
-    some_source = np.empty(len(series), np.int64)
-    some_source[series] = sources
-    shared = np.zeros(len(series), np.bool_)
-    shared[series[some_source[series] != sources]] = True
-    return series, shared[series]
+    def stored(self) -> StoredMerge:
+        held = Packet(self._stretches[:, :OFFSET], self._joined()).encode() if self._held else b""
+        queue = [
+            each if isinstance(each, float) else (pack(each.batch), each.history, each.offset)
+            for each in self._rest()
+        ]
+        reports, offsets = list(self.reports.values()), self._stretches[:, OFFSET].tolist()
+        return StoredMerge(reports, held, offsets, queue, self._quota, self._ticked, self._topic_id)
+
+    @property
+    def _queued(self) -> Iterator[Merged]:
+        return (each for each in self._queue if isinstance(each, Merged))
+
+    def _rest(self) -> list[Merged | float]:
+        """The queue, without the events that have been taken from it."""
+        rest = list(self._queue)
+        if rest and isinstance(first := rest[0], Merged):
+            rest[0] = first._replace(batch=first.batch.select(slice(self._taken, None)))
+        return rest
+
+    def _hold(self, packet: Packet, offsets: list[int]) -> None:
+        if not len(packet.batch):
+            return
+        rows = np.column_stack([packet.stretches, np.array(offsets, np.int64)])
+        self._stretches = np.concatenate([self._stretches, rows])
+        self._held.append(packet.batch)
+
+    def _joined(self) -> Batch:
+        if len(self._held) > 1:
+            number = Numbering().of
+            self._held = [
+                Batch.join([replace(each, keys=number(each.keys)) for each in self._held])
+            ]
+        return self._held[0]
+
+    def _retire(self, sources: int) -> None:
+        """Release the events of sources that a new input lacks, since those have no reader."""
+        known = {*self.reports, *self._stretches[:, SOURCE].tolist()}
+        for source in sorted(source for source in known if source >= sources):
+            ends = self._stretches[self._stretches[:, SOURCE] == source, END]
+            self.reports[source] = SourceReport(source, int(ends.max(initial=0)))
+
+    def _release(self) -> bool:
+        """Queue the events that have been released. False if they are left for a later bulletin."""
+        stretches = self._stretches
+        counts, due = (
+            stretches[:, EVENTS],
+            stretches[:, END] <= self._released(stretches[:, SOURCE]),
+        )
+        if not due.any():
+            return True
+        if counts[due].sum() < WORTHWHILE * counts.sum() and counts.sum() > self._quota:
+            return False
+        held, rows = self._joined(), np.repeat(np.arange(len(stretches)), counts)
+        sources, released = np.repeat(stretches[:, SOURCE], counts), np.repeat(due, counts)
+        order = leaving(Keys.of(held.keys).codes, sources, held.times, released)
+        offset = int(stretches[0, OFFSET])
+        if stretches[:, HISTORY].any():
+            old = stretches[rows[order], HISTORY] > 0
+            parts = [(order[old], True), (order[~old], False)]
+        else:
+            parts = [(order, False)]
+        self._queue += [Merged(held.select(part), old, offset) for part, old in parts if len(part)]
+        stays = np.ones(len(held), np.bool_)
+        stays[order] = False
+        staying = np.flatnonzero(stays)
+        stretches[:, EVENTS] = np.diff(staying.searchsorted(counts.cumsum()), prepend=0)
+        self._stretches = stretches[stretches[:, EVENTS] > 0]
+        self._held = [held.select(staying)] if len(staying) else []
+        return True
+
+    def _released(self, sources: Indices) -> Indices:
+        distinct, places = np.unique(sources, return_inverse=True)
+        reports = map(self.reports.get, distinct.tolist())
+        return np.array([report.released if report else 0 for report in reports], np.int64)[places]

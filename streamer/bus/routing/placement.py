@@ -24,7 +24,7 @@ from streamer.bus.routing.directory import Directory
 from streamer.bus.topics.preparation import Topics
 from streamer.detector import Detector
 
-ROUTED = "routed"  # the note on the input's offsets, once the router reads it
+ROUTED = "routed"  # the note on the input's offsets, once a router reads it
 LISTED = 16  # keys of each partition. So many fit a partitioner by chance once in 20,000 at most.
 CHECKED = 256  # new keys of each batch. A change of partitioner moves half of all keys or more.
 REFRESH_SECONDS = 5.0

@@ -19,8 +19,9 @@ from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Transaction
 from streamer.bus.routing.decision import StartCheck
 from streamer.bus.routing.homes import Homes
+from streamer.bus.routing.merge import Merge
 from streamer.bus.routing.placement import ROUTED
-from streamer.bus.routing.router import InputBuffer, Router
+from streamer.bus.routing.router import Source
 from streamer.bus.runtime.context import Context
 from streamer.bus.runtime.scorer import Scorer
 from streamer.bus.runtime.steps import Events, InboxSource, replay_source, replayed, take_step
@@ -31,7 +32,7 @@ from streamer.bus.state.entries import (
     History,
     InboxNote,
     Manifest,
-    RouterProgress,
+    SourceProgress,
     Stored,
 )
 from streamer.bus.state.loading import Checkpoint, Loaded, load_checkpoint
@@ -56,6 +57,7 @@ class Recovery:
         # These two are about the partition that is being taken up.
         self._saved_ms = 0  # when its checkpoint was written
         self._corrections: list[Alert] = []
+        self.awaits_upgrade = False  # True while routing waits for workers of release 0.1.0 to go
 
     def scorer(self, number: int) -> Generator[None, None, Scorer]:
         topics, started = self._topics, time.monotonic()
@@ -89,23 +91,45 @@ class Recovery:
             inbox_end = self._cluster.offset(self._topics.routed(scorer.number), STABLE_END)
             scorer.start(inbox_end, self._routing.cause(), into)
 
-    def router(self) -> Generator[None, None, Router | None]:
-        """None until every partition has been handed over."""
+    def sources(
+        self, numbers: list[int]
+    ) -> Generator[None, None, tuple[Homes, list[Source]] | None]:
+        """Take up these partitions of the input for routing. None if the group is not ready."""
         topics = self._topics
+        if not self._is_upgraded():
+            return None
+        # Once the offsets are stable, so is all else that the last readers wrote.
+        committed = {number: self._member.committed(topics.input(number)) for number in numbers}
         stored: Stored = {}
-        for _ in self._read(topics.router_state, stored):
-            yield
+        yield from self._read(topics.router_state, stored)
         handovers = {int(n): each for n, each in entries.under(stored, entries.HANDOVER, Handover)}
         if len(handovers) < topics.partitions:
             return None
-        saved = dict(entries.under(stored, entries.PROGRESS, RouterProgress)).get(b"")
-        relearning = not saved and any(each.history_repeated for each in handovers.values())
-        buffers = {}
-        for number in range(topics.found[topics.settings.input_topic].partitions):
-            start = _router_start(number, handovers.get(number), saved)
-            buffers[topics.input(number)] = self._input_buffer(number, *start, relearning)
+        saved = {int(n): each for n, each in entries.under(stored, entries.SOURCE, SourceProgress)}
+        old = dict(entries.under(stored, entries.PROGRESS, dict[int, int])).get(b"", {})
+        relearning = any(each.history_repeated for each in handovers.values())
+        sources = []
+        for number, given in committed.items():
+            progress = saved.get(number) or _handed_over(handovers.get(number), old.get(number, 0))
+            forgotten = relearning and number not in saved and number not in handovers
+            sources.append(self._source(topics.input(number), progress, given, forgotten))
             yield
-        return Router(self._context, buffers, Homes(topics.partitions, stored))
+        return Homes(topics.partitions, stored), sources
+
+    def _is_upgraded(self) -> bool:
+        """True once a worker of this release has committed the offset of every inbox.
+
+        Release 0.1.0 would pass over a packet, and its one router reads all the input. It cannot
+        take a partition back, since that commit also stored a checkpoint that it refuses.
+        """
+        topics = self._topics
+        offsets = self._cluster.group_offsets(topics.settings.group)
+        found = [offsets[p] for p in map(topics.routed, range(topics.partitions)) if p in offsets]
+        unsigned = not all(Committed.read(offset).position.topic_id for offset in found)
+        if unsigned and not self.awaits_upgrade:
+            log.info("This worker routes no input until every worker of the group is upgraded.")
+        self.awaits_upgrade = unsigned
+        return len(found) == topics.partitions and not unsigned
 
     def _load(self, number: int, hint: int) -> Generator[None, None, Loaded | None]:
         store, topic = self._topics.state(number), self._topics.settings.input_topic
@@ -153,15 +177,15 @@ class Recovery:
 
     def _skip_inbox(self, inbox: TopicPartition, first: int, committed: Committed | None) -> int:
         """Pass over routed events that would reach a blank detector ahead of its history."""
-        start = max(first, committed.position.offset if committed else 0)
-        end, skipped = max(start, self._cluster.offset(inbox, END)), 0
+        start = max(first, committed.position.offset - committed.unfinished if committed else 0)
+        end, skipped, merge = max(start, self._cluster.offset(inbox, END)), 0, Merge()
         for records in self._records(inbox, self._topics.position(inbox, start), end):
             self._routing.was_routed |= any(key not in entries.COMMANDS for key in records.keys)
-            steps = [step for step in InboxSource().steps(records) if isinstance(step, Events)]
+            steps = [step for step in InboxSource(merge).steps(records) if isinstance(step, Events)]
             skipped += sum(len(step.decoded.batch) for step in steps if not step.history)
-        if skipped:
+        if skipped := skipped + merge.unscored:
             self._metrics.gaps.inc(skipped)
-            log.warning("%d events in %s are learned, but not scored.", skipped, label(inbox))
+            log.warning("About %d events in %s are learned, but not scored.", skipped, label(inbox))
         return end
 
     def _replay(
@@ -201,6 +225,8 @@ class Recovery:
             for piece in self._reader.span(partition, start, end.offset):
                 checkpointer.note_read(len(piece.records.data))
                 checkpointer.urgent |= piece.jumped
+                if piece.jumped:  # The lost records may have released what the merge holds.
+                    checkpoint.merge.make_history()
                 yield piece.records
 
         for step in replayed(replay_source(checkpoint), records(), logged):
@@ -214,6 +240,8 @@ class Recovery:
         self._context.memory.require(detector.memory())
         if at.routed:
             at.inbox = end
+            if reached.offset > max(start.offset, end.offset):
+                checkpoint.merge.make_history()
         else:
             commands = self._resume(inbox, checkpoint.inbox, committed[inbox])
             checkpointer.urgent |= commands != checkpoint.inbox
@@ -291,18 +319,25 @@ class Recovery:
     def _replaced(self, partition: TopicPartition, position: Position) -> bool:
         return position.topic_id not in ("", self._topics.found[partition.topic].id)
 
-    def _input_buffer(
-        self, number: int, position: Position, history: History, relearning: bool
-    ) -> InputBuffer:
-        source = self._topics.input(number)
-        committed = self._member.committed(source)
-        if relearning and number >= self._topics.partitions and committed:
-            first = self._cluster.offset(source, FIRST)
-            history = self._relearn(source, first, committed.position.offset)
-            return InputBuffer(self._topics.position(source, first), history)
-        reached = _furthest([position], None if self._replaced(source, position) else committed)
-        start = self._resume(source, reached, committed)
-        return InputBuffer(start, _history_left(history, reached, start))
+    def _source(
+        self,
+        partition: TopicPartition,
+        progress: SourceProgress,
+        committed: Committed | None,
+        forgotten: bool,
+    ) -> Source:
+        """`forgotten` says that the group has lost its state, and no handover stands in for it."""
+        if forgotten and committed:
+            first = self._cluster.offset(partition, FIRST)
+            history = self._relearn(partition, first, committed.position.offset)
+            return Source(
+                partition, SourceProgress(self._topics.position(partition, first), history)
+            )
+        replaced = self._replaced(partition, progress.position)
+        reached = _furthest([progress.position], None if replaced else committed)
+        start = self._resume(partition, reached, committed)
+        history = _history_left(progress.history, reached, start)
+        return Source(partition, SourceProgress(start, history, progress.ledger))
 
     def _records(
         self, partition: TopicPartition, start: Position, end: int
@@ -356,13 +391,8 @@ def _history_left(history: History, reached: Position, resumed: Position) -> His
     return history if same else history.until(resumed.offset)
 
 
-def _router_start(
-    number: int, handover: Handover | None, saved: RouterProgress | None
-) -> tuple[Position, History]:
-    """Where the state topic says that the router stands in an input partition."""
-    position = saved.positions.get(number, Position(0)) if saved else Position(0)
-    if saved and (position.topic_id or not handover):
-        return position, saved.histories.get(number, History())
+def _handed_over(handover: Handover | None, routed_before: int) -> SourceProgress:
+    """Where the first reader of a source starts. Release 0.1.0 may have routed some of it."""
     handover = handover or Handover(0, 0)
-    start = Position(max(position.offset, handover.offset), handover.topic_id)
-    return start, History(handover.history_end, handover.history_repeated)
+    start = Position(max(handover.offset, routed_before), handover.topic_id)
+    return SourceProgress(start, History(handover.history_end, handover.history_repeated))

@@ -10,6 +10,7 @@ from msgspec import structs
 from streamer.bus.client.assembly import Parcel, by_key
 from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.reader import Piece
+from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing, Transaction
 from streamer.bus.routing.decision import cause_in_records
 from streamer.bus.routing.homes import listing
@@ -58,8 +59,9 @@ class Scorer:
         self._input_source = InputSource(
             partial(context.decoder.read, checkpointer.schemas), manifest
         )
-        self._inbox_source = InboxSource()
+        self._inbox_source = InboxSource(checkpointer.merge)
         self._ticked = 0.0
+        self._prompted = -1  # The inbox has blank records coming, up to this offset at least.
         self._waiting_commands = 0  # the inbox's offset up to which it is read before the input
         self._cause: str | None = None  # for routing, as soon as those commands have been taken
         self._published = False  # in this round
@@ -77,6 +79,12 @@ class Scorer:
     def positions(self) -> dict[TopicPartition, Position]:
         inbox = {self._inbox: self._at.inbox}
         return inbox | {self._input: self._at.input} if self.reads_input else inbox
+
+    @property
+    def unscored(self) -> dict[TopicPartition, Position]:
+        """Like `positions`, but from the first record with events that are yet to be scored."""
+        inbox, first = self._at.inbox, self.checkpointer.merge.first_offset
+        return self.positions | {self._inbox: inbox.at(min(inbox.offset, first))}
 
     def start(self, inbox_end: int, cause_to_route: str | None, into: Transaction) -> None:
         """Commands that have waited for a worker come first, as they apply to the backlog too."""
@@ -110,6 +118,8 @@ class Scorer:
                 self._tick(at.input.offset, now, into)
         if not self.routed:
             self._context.placement.end_round(self.number, self.detector, into)
+        elif self._context.ends.reached(self._inbox, at.inbox.offset):
+            self._prompt(into)
         if self._published:
             self.checkpointer.log_published(at.inbox if self.routed else at.input, into)
             self._published = False
@@ -144,6 +154,14 @@ class Scorer:
             self._at.reading = reading
             self.checkpointer.log_turn(self.detector, self._at, into, renames=renames)
 
+    def _prompt(self, into: Transaction) -> None:
+        """Write to the inbox as many blank records as it takes to score all that is released."""
+        if self._prompted < self._at.inbox.offset and (
+            needed := self.checkpointer.merge.records_needed
+        ):
+            into.add([record(self._inbox, entries.ROUTE, b"")] * needed)
+            self._prompted = self._at.inbox.offset + needed - 1
+
     def _route_if_due(self, into: Transaction) -> None:
         if self._cause and not self.routed and self._at.inbox.offset >= self._waiting_commands:
             self._start_routing(self._cause, into)
@@ -167,7 +185,7 @@ class Scorer:
             if cause := cause_in_records(self._context, self.number, self.detector, batch, keys):
                 self._start_routing(cause, into)
                 return None
-            scored = self._score(self._input_source, events, into)
+            scored = self._score_input(events, into)
             if not self._is_repeated(scored):
                 self._context.count(len(scored.records), scored.decoded, into)
             if rest := _rest(piece, int(scored.records.offsets[-1]) + 1, into):
@@ -177,36 +195,45 @@ class Scorer:
         return None
 
     def _take_inbox(self, piece: Piece, into: Transaction) -> Piece | None:
-        for step in self._inbox_source.steps(piece.records):
+        for place in range(len(piece.records)):
+            if place and into.full:
+                return Piece(piece.records[place:], piece.end)
+            self._take_record(piece.records[place : place + 1], into)
+        return None
+
+    def _take_record(self, records: RecordColumns, into: Transaction) -> None:
+        """Take all the steps of one record of the inbox, since an offset cannot point into it."""
+        for number, step in enumerate(self._inbox_source.steps(records)):
             if isinstance(step, Command):
                 self._obey(step, into)
                 continue
             if not self.routed:
                 self._hand_over(into)
-            if isinstance(step, Events):
-                done = int(self._score(self._inbox_source, step, into).records.offsets[-1]) + 1
-            elif isinstance(step, Tick):
-                self._tick(done := step.offset, step.time, into)
-            else:
-                continue
-            if rest := _rest(piece, done, into):
-                return rest
-        return None
+            if isinstance(step, Tick):
+                self._tick(step.offset, step.time, into)
+            elif isinstance(step, Events):
+                if not number:  # A replay can change the limit only between two records.
+                    self._renew_limit(int(records.offsets[0]), into)
+                rejects = self._feed(step, 0, into, may_stop=False)[1]
+                self._conclude(self._inbox_source, step, rejects, into)
 
-    def _score(self, source: StepSource, events: Events, into: Transaction) -> Events:
+    def _score_input(self, events: Events, into: Transaction) -> Events:
         """Returns the events that were scored: all, unless the transaction has filled up."""
         self._renew_limit(int(events.records.offsets[0]), into)
         taken, rejects = self._feed(events, 0, into, may_stop=True)
         if taken < len(events.decoded.batch):
             # An offset cannot point into a record, so the last one must be finished.
-            (head,) = source.steps(events.records[: events.records_of(taken)])
-            assert isinstance(head, Events)
-            events = head
+            (events,) = self._input_source.steps(events.records[: events.records_of(taken)])
             rejects += self._feed(events, taken, into, may_stop=False)[1]
+        self._conclude(self._input_source, events, rejects, into)
+        return events
+
+    def _conclude(
+        self, source: StepSource, events: Events, rejects: list[Reject], into: Transaction
+    ) -> None:
         self._context.memory.update(self.number, self.detector.memory())
         if not self._is_repeated(events):
             self._write(list(source.letters(self._context.topics, events, rejects)), into)
-        return events
 
     def _feed(
         self, events: Events, start: int, into: Transaction, *, may_stop: bool
@@ -278,13 +305,16 @@ class Scorer:
         self._published |= bool(output)
 
     def _add_offsets(self, into: Transaction) -> None:
-        into.offsets[self._inbox] = Committed(self._at.inbox, str(self.checkpointer.note))
+        unfinished = self._at.inbox.offset - self.unscored[self._inbox].offset
+        into.offsets[self._inbox] = Committed(
+            self._at.inbox, str(self.checkpointer.note), unfinished
+        )
         if not self.routed:
             note = self._context.placement.note(self.number)
             into.offsets[self._input] = Committed(self._at.input, note)
 
     def _hand_over(self, into: Transaction) -> None:
-        """Leave the input to the router, and tell it which series already have their home here."""
+        """Leave the input to the routers, and tell them which series have their home here."""
         at, store = self._at, self._context.topics.router_state
         for prefix, taught in ((entries.RESIDENTS, False), (entries.TAUGHT, True)):
             lists = listing(prefix, self.number, self.detector.keys(taught=taught))

@@ -14,6 +14,7 @@ from streamer.bus.client.cluster import Cluster, MissingTopic
 from streamer.bus.client.connection import Unreachable, route_client_log
 from streamer.bus.client.member import new_name
 from streamer.bus.client.records import compile_parser
+from streamer.bus.routing.order import compile_order
 from streamer.bus.runtime.context import Latest
 from streamer.bus.runtime.health import Health, line, refuse_fatal
 from streamer.bus.runtime.memory import return_freed_memory
@@ -62,6 +63,7 @@ def warm_up(settings: RunSettings) -> None:
     Detector(settings).compile()
     compile_parser()
     compile_assembly()
+    compile_order()
     if settings.format in ("otlp", "vector"):
         compile_quantiles()
     if settings.format == "otlp":

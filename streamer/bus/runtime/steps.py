@@ -8,11 +8,14 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing
+from streamer.bus.routing.merge import Merge, Merged
+from streamer.bus.routing.packets import Bulletin, Packet
 from streamer.bus.runtime.decoding import dead_letters, decode, routed_letters
 from streamer.bus.state import entries
 from streamer.bus.state.entries import (
@@ -52,7 +55,7 @@ class Events(NamedTuple):
 
 
 class Reroute:
-    """Another partition has started routing, so this one must leave its input to the router."""
+    """Another partition has started routing, so this one must leave its input to the routers."""
 
 
 Step = Events | Logged | Reroute
@@ -82,24 +85,41 @@ class InputSource:
 
 
 class InboxSource:
-    """The records that the router and users' commands write. Each one's key says what it is."""
+    """The records that routers and users' commands write. Each one's key says what it is.
+
+    The merge takes each record as its steps are asked for, so ask for them once, and for all.
+    """
+
+    def __init__(self, merge: Merge) -> None:
+        self._merge = merge
 
     def steps(self, records: RecordColumns) -> Iterator[Step]:
-        start = 0
-        for kind, same in groupby(records.keys):
-            run = records[start : (start := start + len(list(same)))]
-            values = [value or b"" for value in run.values]
-            if kind in (entries.EVENTS, entries.HISTORY):
-                decoded = Decoded(unpack(values), [], Counter())
-                yield Events(run, decoded, history=kind == entries.HISTORY)
-            elif kind == entries.TIME:
-                for offset, value in zip(run.offsets.tolist(), values, strict=True):
-                    yield Tick(offset + 1, unseal(value, float, kind), paged=False)
-            elif kind in entries.COMMANDS:
-                for offset, value in zip(run.offsets.tolist(), values, strict=True):
-                    yield Command(offset, offset, kind, value)
-            else:
+        for place, offset in enumerate(records.offsets.tolist()):
+            kind, value = records.keys[place] or b"", records.values[place] or b""
+            if kind in entries.COMMANDS:
+                yield Command(offset, offset, kind, value)
+                continue
+            if kind == entries.ROUTE:
                 yield Reroute()
+            for merged in self._merged(kind, value, offset):
+                if isinstance(merged, float):
+                    yield Tick(offset + 1, merged, paged=False)
+                else:
+                    batch = replace(merged.batch, origins=np.zeros(len(merged.batch), np.int64))
+                    decoded = Decoded(batch, [], Counter())
+                    yield Events(records[place : place + 1], decoded, merged.history)
+
+    def _merged(self, kind: bytes, value: bytes, offset: int) -> Iterable[Merged | float]:
+        match kind:
+            case entries.PACKET:
+                return self._merge.take_packet(Packet.decode(value), offset)
+            case entries.BULLETIN:
+                return self._merge.take_bulletin(unseal(value, Bulletin, kind))
+            case entries.EVENTS | entries.HISTORY:
+                return [Merged(unpack(value), kind == entries.HISTORY, offset)]
+            case entries.TIME:
+                return [unseal(value, float, kind)]
+        return self._merge.advance()
 
     def letters(self, topics: Topics, events: Events, rejects: list[Reject]) -> Iterable[Outgoing]:
         return routed_letters(topics, events.records, events.decoded.batch, rejects)
@@ -109,7 +129,7 @@ def replay_source(checkpoint: Checkpoint) -> StepSource:
     """The source that the detector read after this checkpoint, with the settings that it had."""
     at, settings = checkpoint.manifest, checkpoint.detector.settings
     if at.routed:
-        return InboxSource()
+        return InboxSource(checkpoint.merge)
     then = {name: getattr(settings, name) for name in fields(DetectorSettings)}
     decoder = Decoder(build(DecoderSettings, then | at.reading))
     return InputSource(partial(decode, decoder, checkpoint.schemas), at)

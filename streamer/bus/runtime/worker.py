@@ -20,7 +20,7 @@ from streamer.bus.client.records import ReadLimits
 from streamer.bus.client.transaction import RECORD_BYTES, Committer, Transaction
 from streamer.bus.routing.directory import Directory
 from streamer.bus.routing.placement import Placement
-from streamer.bus.routing.router import InputBuffer, Router
+from streamer.bus.routing.router import Router
 from streamer.bus.runtime.context import SEAMLESS, Context, Latest
 from streamer.bus.runtime.decoding import LiveDecoder
 from streamer.bus.runtime.health import Health
@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 BACKLOG_INTERVALS = 5
 RESTORE_SECONDS = 0.2  # of each round
 SURVEY_SECONDS = 1.0
+SOURCES = -2  # stands for the router's sources, among the numbers of partitions to take up
 FETCH_BYTES, ALL_FETCHES_BYTES = 512 << 10, 32 << 20  # for each partition, and for all together
 LIVE = {"fetch_max_wait_ms": 50, "fetch_max_bytes": 2 << 20}
 RESTORE = {"fetch_max_wait_ms": 10, "max_partition_fetch_bytes": 2 << 20}
@@ -88,8 +89,8 @@ class Worker:
             committer = Committer(settings, name, topics.batch_bytes, topics.request_bytes)
             self._committer: Committer = opened(committer)
             self._committer.start()
-            inputs = topics.found[settings.input_topic].partitions
-            fetch = min(FETCH_BYTES, ALL_FETCHES_BYTES // inputs)
+            self._inputs = topics.found[settings.input_topic].partitions
+            fetch = min(FETCH_BYTES, ALL_FETCHES_BYTES // self._inputs)
             live = limits._replace(piece_bytes=2 * fetch)
             self._reader: PartitionReader = opened(
                 PartitionReader(
@@ -129,8 +130,9 @@ class Worker:
 
     def close(self) -> None:
         self.metrics.ready = False
-        for number in [*self.scorers, self._restored]:
+        for number in {*self.scorers, self._restored} - {SOURCES}:
             self._release(number)
+        self.router = None
         self._show_lag()
         self._clients.close()
 
@@ -153,7 +155,7 @@ class Worker:
         self._follow()
         self._restore(started + RESTORE_SECONDS)
         answered = self.context.ends.update(list(self._follow()))
-        self.metrics.ready = answered and not self._missing() and not self._schemas.stalled
+        self.metrics.ready = answered and self._is_complete() and not self._schemas.stalled
         # 1. Read and score.
         interval = self.settings.commit_interval
         shortest, longest = interval, BACKLOG_INTERVALS * interval
@@ -178,7 +180,7 @@ class Worker:
         self._commit()
         self._show_lag()
         if answered:
-            self._health.working(caught_up=not self._missing() and not self._behind())
+            self._health.working(caught_up=self._is_complete() and not self._behind())
         else:
             self._health.waiting()
         if surveying:
@@ -224,8 +226,6 @@ class Worker:
                 seconds += (time.perf_counter() - started) * bool(piece.records)
                 if self._must_pause():
                     break
-            if self.router:
-                self.router.relieve(transaction)
             if seconds:
                 self.metrics.batch_seconds.observe(seconds)
             if time.monotonic() >= deadline:
@@ -254,10 +254,9 @@ class Worker:
         count = found[source].partitions
         if count > topics.partitions and any(s.reads_input for s in self.scorers.values()):
             raise Grown(source)
-        while self.router and (number := len(self.router.buffers)) < count:
+        for number in range(self._inputs, count):
             log.info("Partition %d of %s is new, and is routed.", number, source)
-            added = topics.input(number)
-            self.router.buffers[added] = InputBuffer(topics.position(added, 0))
+        self._inputs = max(self._inputs, count)
         self._topics_read.clear()
         return True
 
@@ -267,10 +266,8 @@ class Worker:
         # The records of this round may be from the new topic, and then nothing of it may count.
         if change.topic != source or (change.replaced and source in self._topics_read):
             return
-        if self.router:
-            self.router.drain(self._transaction)
-        for scorer in self.scorers.values():
-            scorer.finish(self._transaction)
+        for task in self._tasks():
+            task.finish(self._transaction)
         unread = [(p, at.offset) for p, at in self._reader.positions.items() if p.topic == source]
         if lost := sum(self.context.ends.lag(*each) for each in unread):
             self.metrics.gaps.inc(lost)
@@ -319,47 +316,69 @@ class Worker:
         self._reader.follow({p: at for each in wanted.values() for p, at in each.items()})
         held = self._schemas.waiting(self._reader.positions)
         if router := self.router:
-            held |= {p for p, buffer in router.buffers.items() if router.full(buffer)}
+            held |= router.paused
+            router.count = self._inputs
+            # Every home gets the same reports, so any of them can tell how far the others are.
+            homes = (scorer.checkpointer.merge for scorer in self.scorers.values() if scorer.routed)
+            router.reports = next((merge.reports for merge in homes), {})
         self._reader.hold(held)
         return {partition: task for task, each in wanted.items() for partition in each}
 
     def _behind(self) -> bool:
-        positions, ends = self._reader.positions, self.context.ends.stable
-        return any(at.offset < ends.get(partition, 0) for partition, at in positions.items())
+        """True if there is more to read at once. A paused source can go on only after a commit."""
+        paused, ends = self.router.paused if self.router else (), self.context.ends.stable
+        positions = self._reader.positions.items()
+        return any(at.offset < ends.get(p, 0) and p not in paused for p, at in positions)
 
     def _missing(self) -> list[int]:
-        """Partitions that are owned but not yet at work. The router counts as part of 0."""
+        """What is owned but not yet at work. The sources come first, as others wait for them."""
         owned = self._member.owned & set(range(self.context.topics.partitions))
-        unrouted = 0 in self.scorers and self.scorers[0].routed and not self.router
-        return sorted(owned - self.scorers.keys()) + [0] * unrouted
+        return [SOURCES] * bool(self._unread_sources()) + sorted(owned - self.scorers.keys())
+
+    def _unread_sources(self) -> list[int]:
+        """The partitions of the input that this worker should be routing, and is not."""
+        if not any(scorer.routed for scorer in self.scorers.values()):
+            return []
+        topics, read = self.context.topics, self.router.sources if self.router else ()
+        own = (n for n in range(self._inputs) if n % topics.partitions in self._member.owned)
+        return [number for number in own if topics.input(number) not in read]
+
+    def _is_complete(self) -> bool:
+        """A worker that only waits for others to be upgraded counts, or they never would be."""
+        return self._missing() in ([], [SOURCES] * self._recovery.awaits_upgrade)
 
     def _restorable(self) -> list[int]:
         memory = self.context.memory
-        return [n for n in self._missing() if n in self.scorers or memory.may_restore(n)]
+        return [n for n in self._missing() if n == SOURCES or memory.may_restore(n)]
 
     def _restore(self, deadline: float) -> None:
         """Go on with taking up partitions, one after another, until the deadline."""
-        while (self._restoring or self._restorable()) and not self._transaction.full:
+        # The sources may have to wait for other workers, so they get one try in each round.
+        tried = set()
+        while not self._transaction.full:
             if not self._restoring:
-                self._restored = self._restorable()[0]
+                if not (untried := [n for n in self._restorable() if n not in tried]):
+                    break
+                self._restored = untried[0]
                 self._restoring = self._recover(self._restored)
+            tried.add(self._restored)
             try:
                 if any(time.monotonic() >= deadline for _ in self._restoring):
                     break
             except NoRoom as error:
                 self.context.memory.postpone(self._restored, *error.args)
             self._restoring = None
-            if self._restorable() == [self._restored]:  # the router awaits other workers' handovers
-                break
         if self._transaction.offsets:  # A checkpoint must be stored before the next one begins.
             self._verify_topics(surveying=False, saving=True)
             self._commit()
-        self.context.memory.restoring(any(n not in self.scorers for n in self._restorable()))
+        self.context.memory.restoring(any(number != SOURCES for number in self._restorable()))
 
     def _recover(self, number: int) -> Generator[None, None, None]:
         self._member.fence_departed(self.context.cluster)
-        if number in self.scorers:
-            self.router = yield from self._recovery.router()
+        if number == SOURCES:
+            if found := (yield from self._recovery.sources(self._unread_sources())):
+                self.router = self.router or Router(self.context, found[0], self._inputs)
+                self.router.sources |= {source.partition: source for source in found[1]}
         else:
             scorer = self.scorers[number] = yield from self._recovery.scorer(number)
             self._recovery.start(scorer, self._transaction)
@@ -370,16 +389,17 @@ class Worker:
     def _release(self, number: int) -> None:
         if self.scorers.pop(number, None):
             log.info("Partition %d is released.", number)
-        if number == 0:
-            self.router = None
-        if number == self._restored:
+        if self.router:
+            self.router.release(number)
+        if self._restored in (number, SOURCES):
             self._restoring = None
         self.context.placement.release(number)
         self.context.memory.release(number)
         self.metrics.release(number)
 
     def _show_lag(self) -> None:
-        positions = {p: at for task in self._tasks() for p, at in task.positions.items()}
+        positions = self.router.positions if self.router else {}
+        positions |= {p: at for each in self.scorers.values() for p, at in each.unscored.items()}
         for partition in self._lags | positions.keys():
             at = positions.get(partition)
             lag = self.context.ends.lag(partition, at.offset) if at else None

@@ -22,6 +22,8 @@ from msgspec import structs
 from streamer.bus.client.cluster import END, Cluster
 from streamer.bus.client.positions import Position
 from streamer.bus.client.transaction import Transaction
+from streamer.bus.routing.merge import Merge
+from streamer.bus.routing.packets import PACKET_BYTES
 from streamer.bus.state import entries
 from streamer.bus.state.entries import InboxNote, Logged, Manifest, Turn, record, seal
 from streamer.bus.state.loading import Loaded
@@ -45,6 +47,8 @@ class Checkpointer:
         self._store, self._inbox = topics.state(number), topics.routed(number)
         self.urgent = False  # True if a replay could not get here, so this commit needs one
         self.schemas: dict[int, RegisteredSchema] = {}  # by which the input is read, live or not
+        self.merge = Merge()  # which is stored with the detector
+        self._merge_keys: list[bytes] = []
         self._can_trim = True
         # These are about the last checkpoint.
         self._size, self._saved, self._hint = 0, time.monotonic(), 0
@@ -64,7 +68,8 @@ class Checkpointer:
     def resume(self, loaded: Loaded, note: InboxNote) -> None:
         """Go on from what the last owner has stored."""
         checkpoint, prefixes = loaded.checkpoint, tuple(entries.LOG_PREFIXES.values())
-        self._size, self._hint = loaded.size, note.hint
+        self._size, self._hint, self.merge = loaded.size, note.hint, checkpoint.merge
+        self._merge_keys = [key for key in loaded.keys if key.startswith(entries.MERGE)]
         self._log_keys = [key for key in loaded.keys if key.startswith(prefixes)]
         self._marked, self._turned = entries.PUBLISHED in loaded.keys, bool(checkpoint.turns)
         self._forgotten = [note.unerased] * (note.unerased >= 0)
@@ -173,11 +178,14 @@ class Checkpointer:
         snapshot, self._draft = self._draft.finish(), None
         self._hint = self._cluster.offset(self._store, END)
         manifest.memory, manifest.release = detector.memory(), RELEASE
-        written = _chunk_records(snapshot.chunks)
+        held = _merge_records(self.merge) if manifest.routed else {}
+        manifest.merge_parts, written = len(held), _chunk_records(snapshot.chunks) | held
         written |= {entries.SCHEMA + b"%d" % n: seal(s) for n, s in self._new_schemas.items()}
         written[entries.MANIFEST] = seal(structs.replace(manifest, head=snapshot.head))
         self._write(written, into)
         gone = [entries.CHUNK + name.encode() for name in snapshot.gone] + self._log_keys
+        gone += [key for key in self._merge_keys if key not in held]
+        self._merge_keys = list(held)
         into.add(record(self._store, key, None) for key in gone)
         self._unmark(into)
         if manifest.inbox.offset:
@@ -212,6 +220,12 @@ class Checkpointer:
             self._can_trim = False
         else:
             self._can_trim = True
+
+
+def _merge_records(merge: Merge) -> dict[bytes, bytes]:
+    sealed = seal(merge.stored())
+    starts = enumerate(range(0, len(sealed), PACKET_BYTES))
+    return {entries.MERGE + b"%d" % n: sealed[start : start + PACKET_BYTES] for n, start in starts}
 
 
 def _chunk_records(chunks: dict[str, bytes]) -> dict[bytes, bytes]:

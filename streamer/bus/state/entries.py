@@ -17,6 +17,7 @@ from kafka import TopicPartition
 from streamer.bus.client.positions import Committed, Position
 from streamer.bus.client.records import RecordColumns
 from streamer.bus.client.transaction import Outgoing
+from streamer.bus.routing.pacing import LedgerSummary
 from streamer.bus.state.upgrades import MIGRATIONS
 from streamer.errors import StreamerError
 from streamer.formats.registry.schemas import RegisteredSchema
@@ -28,11 +29,14 @@ Entry = TypeVar("Entry")
 MANIFEST, CHUNK, PUBLISHED = b"manifest", b"chunk/", b"published"
 TICK, LIMIT, COMMAND, TURN = b"tick/", b"limit/", b"command/", b"turn/"  # numbered in one sequence
 SCHEMA = b"schema/"  # and its id in the schema registry
-# The keys in the router's partition of the state topic.
-HANDOVER, RESIDENTS, TAUGHT, PROGRESS = b"handover/", b"residents/", b"taught/", b"progress"
+MERGE = b"merge/"  # the numbered parts of what the detector's merge held at the checkpoint
+# The keys in the routers' partition of the state topic.
+HANDOVER, RESIDENTS, TAUGHT, SOURCE = b"handover/", b"residents/", b"taught/", b"source/"
 DIRECTORY = b"directory/"
+PROGRESS = b"progress"  # the offset in each input partition, at which release 0.1.0 had routed it
 # The keys in the routed topic, which say what the value is.
-EVENTS, HISTORY, TIME, ROUTE = b"events", b"history", b"time", b"route"
+PACKET, BULLETIN, ROUTE = b"packet", b"bulletin", b"route"
+EVENTS, HISTORY, TIME = b"events", b"history", b"time"  # Release 0.1.0 wrote these, ready merged.
 FORGET, MUTE, UNMUTE, LESSON = COMMANDS = b"forget", b"mute", b"unmute", b"lesson"
 
 
@@ -60,6 +64,7 @@ class Manifest(msgspec.Struct):
     head: bytes  # of the detector's snapshot, which names its chunks
     memory: int = 0  # the bytes that the detector takes once it is loaded
     release: str = ""  # of streamer that wrote it
+    merge_parts: int = 0  # the records under MERGE
 
 
 class Tick(msgspec.Struct):
@@ -135,7 +140,7 @@ class LessonEntry(msgspec.Struct):
 
 
 class Handover(msgspec.Struct):
-    """Where the router is to take up an input partition."""
+    """Where a router is to take up an input partition."""
 
     offset: int
     history_end: int
@@ -143,12 +148,12 @@ class Handover(msgspec.Struct):
     topic_id: str = ""
 
 
-class RouterProgress(msgspec.Struct):
-    """How far the router has sent on each input partition. It supersedes the handovers."""
+class SourceProgress(msgspec.Struct):
+    """How far an input partition has been sent on to the homes. It supersedes the handover."""
 
-    FORMAT: ClassVar[int] = 2
-    positions: dict[int, Position]
-    histories: dict[int, History]  # of those that have not got past theirs
+    position: Position
+    history: History = History()
+    ledger: LedgerSummary = msgspec.field(default_factory=LedgerSummary)
 
 
 def seal(entry: Any) -> bytes:

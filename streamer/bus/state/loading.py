@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from streamer.bus.client.positions import Position
 from streamer.bus.client.records import RecordColumns
+from streamer.bus.routing.merge import Merge, StoredMerge
 from streamer.bus.state import entries
 from streamer.bus.state.entries import Command, Logged, Manifest, Stored, Turn, under, unseal
 from streamer.config.detector import DetectorSettings
@@ -28,6 +29,7 @@ class Checkpoint(NamedTuple):
     published: Position | None  # where the last alert or dead letter was written
     schemas: Schemas
     turns: list[tuple[Turn, list[Logged]]]  # each with what was logged after it
+    merge: Merge  # of the routed events that the detector has yet to score
 
     @property
     def inbox(self) -> Position:
@@ -120,6 +122,11 @@ def _stored(latest: dict[bytes, _Record]) -> Stored:
     return {key: record.value for key, record in latest.items() if record.value is not None}
 
 
+def _merge(manifest: Manifest, stored: Stored) -> Merge:
+    parts = [stored.get(entries.MERGE + b"%d" % n, b"") for n in range(manifest.merge_parts)]
+    return Merge(unseal(b"".join(parts), StoredMerge, entries.MERGE) if parts else None)
+
+
 def _with_log(manifest: Manifest, detector: Detector, stored: Stored) -> Checkpoint:
     log: dict[bytes, Logged | Turn] = {}
     for kind, prefix in entries.LOG_PREFIXES.items():
@@ -128,7 +135,9 @@ def _with_log(manifest: Manifest, detector: Detector, stored: Stored) -> Checkpo
     if entries.PUBLISHED in stored:
         published = unseal(stored[entries.PUBLISHED], Position, entries.PUBLISHED)
     schemas = {int(n): schema for n, schema in under(stored, entries.SCHEMA, RegisteredSchema)}
-    checkpoint = Checkpoint(manifest, detector, [], published, schemas, [])
+    checkpoint = Checkpoint(
+        manifest, detector, [], published, schemas, [], _merge(manifest, stored)
+    )
     logged = checkpoint.logged
     for step in map(log.__getitem__, sorted(log)):
         if isinstance(step, Turn):

@@ -27,14 +27,7 @@ def _manifest_2(body: bytes) -> bytes:
     return msgspec.msgpack.encode(kept | new)
 
 
-def _progress_2(body: bytes) -> bytes:
-    offsets = msgspec.msgpack.decode(body, type=dict[int, int])
-    positions = {partition: [offset] for partition, offset in offsets.items()}
-    return msgspec.msgpack.encode({"positions": positions, "histories": {}})
-
-
 # By the record's key, and the format that the step reads.
 MIGRATIONS: dict[tuple[bytes, int], Callable[[bytes], bytes]] = {
     (b"manifest", 1): _manifest_2,
-    (b"progress", 1): _progress_2,
 }

@@ -10,6 +10,7 @@ import random
 import time
 import zlib
 from collections import Counter
+from typing import get_origin
 
 import msgspec
 from crc32c import crc32c
@@ -21,6 +22,8 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from streamer.bus.client.batches import Malformed, committed_batches, next_offset
 from streamer.bus.client.positions import Position
 from streamer.bus.client.records import KafkaRecord, ReadLimits, pieces
+from streamer.bus.routing.pacing import SourceReport
+from streamer.bus.routing.packets import Bulletin
 from streamer.bus.state import entries
 from streamer.errors import StreamerError
 
@@ -40,8 +43,9 @@ ENTRIES = [
         entries.Manifest("in", AT, AT, True, HISTORY, {"a": [1]}, b""),
     ),
     (b"manifest", entries.Manifest, 1, OLD_MANIFEST),
-    (b"progress", entries.RouterProgress, 2, entries.RouterProgress({0: AT}, {0: HISTORY})),
-    (b"progress", entries.RouterProgress, 1, {0: 7, 1: 8}),
+    (b"source/0", entries.SourceProgress, 1, entries.SourceProgress(AT, HISTORY)),
+    (b"progress", dict[int, int], 1, {0: 7, 1: 8}),
+    (b"bulletin", Bulletin, 1, Bulletin([SourceReport(0, 7)], "id", 4, 100)),
     (b"published", Position, 1, AT),
     (b"tick/0", entries.Tick, 1, entries.Tick(7, 1.7e9, False)),
     (b"limit/1", entries.MemoryLimit, 1, entries.MemoryLimit(7, 10**9)),
@@ -123,7 +127,7 @@ def try_entries(dice):
     except StreamerError as error:
         assert key.decode() in str(error)
         return "refused"
-    assert isinstance(entry, kind)
+    assert isinstance(entry, get_origin(kind) or kind)
     sealed = entries.seal(entry)
     assert entries.seal(entries.unseal(sealed, kind, key)) == sealed
     return "read"

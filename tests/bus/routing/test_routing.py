@@ -3,9 +3,15 @@
 import time
 
 import pytest
+from kafka import TopicPartition
 
+from streamer.bus.client.records import ReadLimits
+from streamer.bus.routing import router
+from streamer.bus.routing.router import Router
+from streamer.bus.runtime import worker
+from streamer.bus.state.entries import MERGE
 from streamer.errors import StreamerError
-from tests.bus.site import by_key, fleet, scored, total
+from tests.bus.site import START, Crash, by_key, fleet, scored, total
 from tests.programs import eventually
 
 KEYS = {
@@ -33,6 +39,40 @@ def test_several_workers_keep_the_order_of_a_live_stream(site):
         eventually(lambda: total(first, "events_total") and total(second, "events_total"))
     events = [event for part in parts for event in part]
     assert by_key(site.alerts()) == scored(events, publish="all")
+
+
+def test_workers_share_a_backlog_and_wait_for_a_reader_that_is_stuck(site, monkeypatch):
+    """They crash with events in their checkpoints. The series are overdue all the while."""
+    events = [e | {"timestamp": START + (e["timestamp"] - START) / 6000} for e in fleet(20, 300)]
+    settings = {"publish": "all", "route": "always", "route_buffer": 200, "min_silence": 0}
+    settings |= {"crash": True, "wait": False, "checkpoint_interval": 0.2}
+    site.send(events, None, "-Xbatch.num.messages=100")
+    stuck, paused = {TopicPartition(site.input, 3)}, Router.paused.fget
+    monkeypatch.setattr(Router, "paused", property(lambda r: paused(r) | stuck & r.sources.keys()))
+    monkeypatch.setattr(router, "WINDOW_BYTES", 0)
+    monkeypatch.setattr(router, "PACKET_EVENTS", 30)
+    monkeypatch.setattr(worker, "read_limits", lambda _: ReadLimits(piece_records=100))
+
+    def partitions_held():
+        state = {(r.partition, r.key): r.value for r in site.records(site.settings.state_topic)}
+        return sum(len(v or b"") > 1000 for (_, key), v in state.items() if key == MERGE + b"0")
+
+    with pytest.raises(Crash), site.worker(**settings) as alone:
+        eventually(lambda: total(alone, "records_total") >= 600 and partitions_held() == 4)
+        raise Crash
+    assert site.alerts() == []
+    sent = {p: offset for p, offset in site.committed().items() if p.topic == site.input}
+    assert max(sent.values()) <= 300
+    with site.worker(**settings) as first, site.worker(**settings) as second:
+        eventually(
+            lambda: total(first, "restore_progress") == total(second, "restore_progress") == 2
+        )
+        stuck.clear()
+    rest = len(events) - sum(sent.values())
+    assert all(0.4 < total(each, "records_total") / rest < 0.6 for each in (first, second))
+    # A series may fall silent only after its last event.
+    expected, alerts = scored(events, publish="all"), by_key(site.alerts())
+    assert {key: own[: len(expected[key])] for key, own in alerts.items()} == expected
 
 
 def test_a_straggler_within_the_lateness_takes_its_place(site):
