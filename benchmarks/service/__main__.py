@@ -6,7 +6,7 @@ from benchmarks import service
 from benchmarks.service.bench import ServiceBench
 from tests.broker import Broker
 
-PARTS = ["throughput", "durability", "latency", "churn", "python_peers"]
+PARTS = ["throughput", "sharing", "durability", "latency", "churn", "python_peers"]
 
 parser = argparse.ArgumentParser(description=service.__doc__.partition(".")[0])
 parser.add_argument("--quick", action="store_true", help="Too small for its figures to count.")
