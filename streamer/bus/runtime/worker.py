@@ -193,7 +193,8 @@ class Worker:
         scorers = self.scorers.values()
         waiting = [scorer for scorer in scorers if scorer.checkpointer.under_way]
         waiting += [each for each in scorers if each.checkpointer.wanted and each not in waiting]
-        return waiting or [scorer for scorer in scorers if scorer.checkpointer.due][:1]
+        due = (scorer for scorer in scorers if scorer.checkpointer.due)
+        return waiting or sorted(due, key=lambda scorer: scorer.checkpointer.saved)[:1]
 
     def _checkpoint_now(self, scorer: Scorer) -> None:
         """Write a whole checkpoint, whose last step joins the round's transaction.

@@ -51,7 +51,7 @@ class Checkpointer:
         self._merge_keys: list[bytes] = []
         self._can_trim = True
         # These are about the last checkpoint.
-        self._size, self._saved, self._hint = 0, time.monotonic(), 0
+        self._size, self.saved, self._hint = 0, time.monotonic(), 0
         # These are about what has happened since.
         self._changed: float | None = None  # when the detector first changed
         self._bytes_read = 0
@@ -153,10 +153,10 @@ class Checkpointer:
             return False
         topics, now = self._topics, time.monotonic()
         limit = min(topics.settings.checkpoint_interval, topics.retention_seconds / 10)
-        affordable = now - self._saved >= self._size * topics.partitions / IDLE_BYTES_PER_SECOND
+        affordable = now - self.saved >= self._size * topics.partitions / IDLE_BYTES_PER_SECOND
         worthwhile = affordable or self._bytes_read >= 3 * self._size
         return (
-            now - self._saved >= limit
+            now - self.saved >= limit
             or self._bytes_read >= topics.retention_bytes / 4
             or (worthwhile and now - self._changed >= SHORTEST_INTERVAL)
         )
@@ -190,12 +190,12 @@ class Checkpointer:
         self._unmark(into)
         if manifest.inbox.offset:
             into.afterwards.append(partial(self._trim_inbox, manifest.inbox.offset))
-        self._size, self._saved = self._written, time.monotonic()
+        self._size, self.saved = self._written, time.monotonic()
         self.urgent = self._turned = False
         self._log_keys, self._new_schemas, self._bytes_read = [], {}, 0
         del self._forgotten[: self._erased]
         unfinished = self._forgotten or detector.table.stored.journalled
-        self._changed = self._saved if unfinished else None
+        self._changed = self.saved if unfinished else None
         return True
 
     def _write(self, values: dict[bytes, bytes], into: Transaction) -> None:
