@@ -3,12 +3,13 @@
 import contextlib
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaConnectionError
 
-from streamer.bus.client import connection, transaction
+from streamer.bus.client import assembly, connection, transaction
 from streamer.bus.client.records import ReadLimits
 from streamer.bus.runtime import health, worker
 from streamer.bus.runtime.decoding import LiveDecoder
@@ -249,8 +250,10 @@ def test_a_compacted_dead_letter_topic_is_refused_at_the_start(site):
 
 def test_a_worker_that_cannot_commit_is_unhealthy_and_says_so_once(sites, monkeypatch, caplog):
     site = sites(partitions=1)
-    # This topic refuses every record that took a millisecond to get there.
-    site.create(site.alerts_topic, 1, {"message.timestamp.before.max.ms": "0"})
+    # The worker's records seem ten minutes old, and this topic takes none older than five. A limit
+    # of 0 would now and then refuse the broker's own abort marker, which hangs the transaction.
+    monkeypatch.setattr(assembly, "time", SimpleNamespace(time=lambda: time.time() - 600))
+    site.create(site.alerts_topic, 1, {"message.timestamp.before.max.ms": "300000"})
     site.send(FIRST)
     monkeypatch.setattr(health, "STREAK_SECONDS", 0.5)
     with (
