@@ -37,7 +37,7 @@ class Forwarder:
 
     def _follow(self, metrics: ForwardMetrics, until: Callable[[], bool]) -> None:
         settings, follower, targets = self._settings, self._follower, self._targets
-        forwarded, waiting = Forwarded(settings, self._source), Watermark()
+        forwarded, waiting = Forwarded(settings, self._source), SettlingQueue()
         synced = repeated = warned = -math.inf
         start = math.inf  # Until all that was there at the start is in, an incident may have ended.
         while not until():
@@ -67,7 +67,7 @@ class Forwarder:
             metrics.ready = follower.connected and any(target.in_step for target in targets)
 
 
-class Watermark:
+class SettlingQueue:
     """Holds each alert until `SETTLE` seconds after it was published.
 
     An outage is named after the member that was published first, but another worker may commit a

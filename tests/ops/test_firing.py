@@ -12,7 +12,7 @@ from streamer.bus.commands.follow import Published
 from streamer.config.forward import ForwardSettings
 from streamer.events import Batch
 from streamer.forward.firing import Forwarded
-from streamer.forward.forwarder import SETTLE, Watermark
+from streamer.forward.forwarder import SETTLE, SettlingQueue
 from tests.ops.alerts import opened, resolved
 
 NOW, HOUR, DAY = 1.7e9, 3600, 86400
@@ -117,7 +117,7 @@ def test_times_of_day_are_in_the_configured_zone():
 
 
 def test_an_alert_waits_for_those_that_were_published_before_it():
-    waiting = Watermark()
+    waiting = SettlingQueue()
     waiting.add([Published("second", NOW + 0.2), Published("fast clock", NOW + DAY)], NOW + 0.3)
     assert not list(waiting.release(NOW + 1))
     waiting.add([Published("first", NOW)], NOW + 1)

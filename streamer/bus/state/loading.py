@@ -61,7 +61,7 @@ class Loaded(NamedTuple):
     saved_ms: int  # when the manifest was written
 
 
-class _Record(NamedTuple):
+class _StateRecord(NamedTuple):
     offset: int
     time_ms: int
     size: int
@@ -77,7 +77,7 @@ def load_checkpoint(
     how many bytes the detector will take before it takes them, and may raise. A checkpoint that is
     damaged or too new raises StreamerError.
     """
-    recent: dict[bytes, _Record] = {}
+    recent: dict[bytes, _StateRecord] = {}
     for split in dict.fromkeys([hint if hint in offsets else offsets.start, offsets.start]):
         for records in read(split, offsets.stop):
             _note(records, recent)
@@ -91,7 +91,7 @@ def load_checkpoint(
     require(manifest.memory or loader.model_bytes)
     wanted = {entries.CHUNK + name.encode(): name for name in loader.wanted}
     end = max([split, *(recent[key].offset + 1 for key in wanted.keys() & recent)])
-    latest: dict[bytes, _Record] = {}
+    latest: dict[bytes, _StateRecord] = {}
     share = 0.0
     for records in read(offsets.start, end):
         _note(records, latest)
@@ -111,14 +111,14 @@ def load_checkpoint(
     return Loaded(checkpoint, list(stored), size, latest[entries.MANIFEST].time_ms)
 
 
-def _note(records: RecordColumns, latest: dict[bytes, _Record]) -> None:
+def _note(records: RecordColumns, latest: dict[bytes, _StateRecord]) -> None:
     columns = records.offsets.tolist(), records.times_ms.tolist(), records.keys, records.values
     for offset, time_ms, key, value in zip(*columns, strict=True):
         kept = b"" if value and key and key.startswith(entries.CHUNK) else value
-        latest[key or b""] = _Record(offset, time_ms, len(value or b""), kept)
+        latest[key or b""] = _StateRecord(offset, time_ms, len(value or b""), kept)
 
 
-def _stored(latest: dict[bytes, _Record]) -> Stored:
+def _stored(latest: dict[bytes, _StateRecord]) -> Stored:
     return {key: record.value for key, record in latest.items() if record.value is not None}
 
 

@@ -9,18 +9,18 @@ from streamer.detector.snapshots.contents import require
 from streamer.detector.snapshots.layouts import Layout, as_bytes, copy_arrays
 
 
-class _Stored(msgspec.Struct, array_like=True):
+class _PackedAction(msgspec.Struct, array_like=True):
     action: Action
     rows: memoryview
     columns: dict[str, tuple[Layout, memoryview]]
 
 
-_DECODER = msgspec.msgpack.Decoder(list[_Stored])
+_DECODER = msgspec.msgpack.Decoder(list[_PackedAction])
 
 
-def pack(changes: list[Change]) -> list[_Stored]:
+def pack(changes: list[Change]) -> list[_PackedAction]:
     return [
-        _Stored(
+        _PackedAction(
             action,
             as_bytes(rows.astype("<i4")),
             {name: (Layout.of(column), as_bytes(column)) for name, column in columns.items()},

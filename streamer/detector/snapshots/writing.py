@@ -48,7 +48,7 @@ def dump(detector: Detector) -> Snapshot:
 
 
 @dataclasses.dataclass
-class _Progress:
+class _PoolProgress:
     """How far a draft has got with the models of one pool."""
 
     entry: GroupEntry
@@ -74,7 +74,7 @@ class Draft:
         self._detector, self._before = detector, before or detector.table.stored
         self._generation = self._before.generation + 1
         # These go by the group itself, since another may take its number between two steps.
-        self._progress: dict[Group, _Progress] = {}
+        self._progress: dict[Group, _PoolProgress] = {}
         self._chunks: dict[str, bytes] = {}  # These are not yet handed out.
         self._names: set[str] = set()  # Of all the chunks that it has made.
 
@@ -85,7 +85,7 @@ class Draft:
         """
         table = self._detector.table
         self._progress = {
-            group: self._progress.get(group) or _Progress(describe(number, group), group.pool)
+            group: self._progress.get(group) or _PoolProgress(describe(number, group), group.pool)
             for number, group in table.groups.items()
             if isinstance(group.pool, Pool)
         }
@@ -162,7 +162,7 @@ class Draft:
                 entry, SERIES, block, _series(table, group, block * size, rows)
             )
 
-    def _write_journal(self, progress: _Progress) -> None:
+    def _write_journal(self, progress: _PoolProgress) -> None:
         if changes := progress.journal.changes:
             progress.outdated |= redo.blocks_changed(changes, progress.entry.model_rows)
             content = redo.pack(changes)
@@ -170,7 +170,7 @@ class Draft:
             progress.blocks.append(self._write(progress.entry, JOURNAL, number, content))
             changes.clear()
 
-    def _settle(self, progress: _Progress) -> None:
+    def _settle(self, progress: _PoolProgress) -> None:
         """End the journal with the incidents that are open.
 
         A later release may judge the journal's points differently. It must still end up with the

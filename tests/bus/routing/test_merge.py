@@ -38,7 +38,7 @@ def flat(steps):
     return [x for s in steps for x in ([s] if isinstance(s, float) else s.batch.values.tolist())]
 
 
-class Group:
+class RouterGroup:
     """Each event's value is its place in the stream."""
 
     def __init__(self, events, partitions, seed=0, written=None):
@@ -140,37 +140,37 @@ STREAMS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("stream", STREAMS)
 def test_each_series_leaves_in_its_own_order(stream, layout):
-    assert not disordered(Group(STREAMS[stream], LAYOUTS[layout]).run())
+    assert not disordered(RouterGroup(STREAMS[stream], LAYOUTS[layout]).run())
 
 
 @pytest.mark.parametrize("stream", ["few series", "jitter", "wrong clocks"])
 def test_partitions_that_were_written_one_by_one_are_merged_by_event_time(stream):
     partitions = LAYOUTS["random"]
     written = np.arange(COUNT) + COUNT * partitions
-    assert not disordered(Group(STREAMS[stream], partitions, written=written).run())
+    assert not disordered(RouterGroup(STREAMS[stream], partitions, written=written).run())
 
 
 @pytest.mark.parametrize("stream", ["one after another", "short ones after another"])
 def test_series_one_after_another_whose_records_bear_their_event_times(stream):
     written = np.array([time for _, time in STREAMS[stream]], float)
-    assert not disordered(Group(STREAMS[stream], LAYOUTS["random"], written=written).run())
+    assert not disordered(RouterGroup(STREAMS[stream], LAYOUTS["random"], written=written).run())
 
 
 def test_what_a_home_holds_is_bounded_by_the_windows():
-    group = Group([("hot", n) for n in range(3 * COUNT)], np.arange(3 * COUNT) % 4)
+    group = RouterGroup([("hot", n) for n in range(3 * COUNT)], np.arange(3 * COUNT) % 4)
     assert not disordered(group.run())
     assert WINDOW < group.most_held <= 4 * (WINDOW + PIECE) * 8 / 7
 
 
 def test_a_series_in_one_partition_keeps_its_order_whatever_its_times():
     events = [(f"s{n % 8}", time) for n, time in enumerate(random.random(COUNT))]
-    assert not disordered(Group(events, LAYOUTS["round robin"]).run())
+    assert not disordered(RouterGroup(events, LAYOUTS["round robin"]).run())
 
 
 def test_one_absurd_time_disturbs_no_other_series():
     events = list(STREAMS["few series"])
     events[7000] = ("s0", 1e9)
-    assert disordered(Group(events, LAYOUTS["random"]).run()) <= {"s0"}
+    assert disordered(RouterGroup(events, LAYOUTS["random"]).run()) <= {"s0"}
 
 
 @settings(max_examples=10)
@@ -179,7 +179,7 @@ def test_any_times_at_all_come_out_once(seed, series):
     random, count = np.random.default_rng(seed), 12_000
     times, written = random.integers(100, size=(2, count // 300)).repeat(300, axis=1)
     events = list(zip(map(str, random.integers(series, size=count)), times, strict=True))
-    Group(events, random.integers(3, size=count), seed, written).run()
+    RouterGroup(events, random.integers(3, size=count), seed, written).run()
 
 
 def test_a_reader_that_dies_when_caught_up_holds_the_others_back():

@@ -152,7 +152,7 @@ class MetricPoints(NamedTuple):
     series: list[int]
 
 
-class Numbering(dict[Any, int]):
+class KeyNumbers(dict[Any, int]):
     """Numbers each distinct key, from 0."""
 
     def __init__(self) -> None:
@@ -168,7 +168,7 @@ class Numbering(dict[Any, int]):
 
 class JsonParser:
     def __init__(self) -> None:
-        self._sources, self._series = Numbering(), Numbering()
+        self._sources, self._series = KeyNumbers(), KeyNumbers()
 
     @property
     def size(self) -> int:

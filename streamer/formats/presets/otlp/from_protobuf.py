@@ -34,7 +34,13 @@ from streamer.formats.presets.otlp.wire_fields import (
     no_fragments,
     wire_of,
 )
-from streamer.formats.presets.otlp.wire_walk import LEVELS, SHAPES, Progress, Walk, walk_requests
+from streamer.formats.presets.otlp.wire_walk import (
+    LEVELS,
+    SHAPES,
+    Walk,
+    WalkProgress,
+    walk_requests,
+)
 from streamer.formats.records.columns import lengths
 from streamer.formats.records.rejects import Fault, Losses
 from streamer.formats.records.series import Memo
@@ -75,7 +81,7 @@ class ProtobufParser:
         while True:
             fields = np.zeros((len(LEVELS), TAGS), WireField.dtype)
             walk = Walk(
-                np.zeros(1, Progress.dtype), fields, np.empty(count, DataPoint.dtype), words
+                np.zeros(1, WalkProgress.dtype), fields, np.empty(count, DataPoint.dtype), words
             )
             walk_requests(wire, ends, origins, self._table, walk, regular)
             _, rows, used = walk.progress.item()

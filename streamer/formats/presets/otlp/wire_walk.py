@@ -54,14 +54,14 @@ OFFSET, SIDE_COUNTS = 8 * 1 + VARINT, 8 * 2 + SIZED
 LEVEL, VALUE = 8 * 1 + FIXED64, 8 * 2 + FIXED64
 
 
-class Progress(Record):
+class WalkProgress(Record):
     origin: int
     rows: int  # It goes on counting when `Walk.rows` is full.
     words: int
 
 
 class Walk(NamedTuple):
-    progress: Records  # One `Progress`.
+    progress: Records  # One `WalkProgress`.
     fields: Records  # For each level, a `WireField` for each tag.
     rows: Records
     words: Records  # There is one for each byte of the input, which no list can exceed.
