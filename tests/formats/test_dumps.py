@@ -6,8 +6,8 @@ import pytest
 from streamer.config.input import InputSettings
 from streamer.config.settings import Settings
 from streamer.errors import StreamerError
+from streamer.formats.dumps import records
 from streamer.formats.files import read
-from streamer.formats.records.dumps import records
 from tests.formats.producers import PRODUCERS, T, decode, points, reasons
 
 BINARY = ["telegraf-msgpack", "otlp-protobuf"]

@@ -19,13 +19,13 @@ from pathlib import Path
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.formats.decoder import Decoded
+from streamer.formats.dumps import is_binary, split_binary
 from streamer.formats.files import payloads
 from streamer.formats.files.delimited import read_delimited
 from streamer.formats.files.exports import is_export, read_export
 from streamer.formats.files.sequence import in_order
 from streamer.formats.files.source import BLOCK, STANDARD_INPUT, Input, shown
 from streamer.formats.files.tables import to_events
-from streamer.formats.records.dumps import is_binary, split_binary
 
 # One of the first lines opens an object, or the file opens an array of them.
 JSON = re.compile(r'(.*\n){0,3}\s*\{\s*("|$)|\s*\[\s*([{\]]|$)')

@@ -9,10 +9,10 @@ import numpy as np
 
 from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
+from streamer.formats.dumps import Dump
 from streamer.formats.files.cells import TableRows, quoted, to_cells
 from streamer.formats.files.source import Input
 from streamer.formats.records.columns import take
-from streamer.formats.records.dumps import Dump
 from streamer.formats.records.series import LabelChoice, series_keys
 from streamer.formats.records.times import to_seconds
 

@@ -18,11 +18,11 @@ from streamer.config.settings import ScoreSettings
 from streamer.errors import StreamerError
 from streamer.events import Floats, Reject
 from streamer.formats.decoder import Decoded, Decoder
+from streamer.formats.dumps import Dump, open_envelopes
 from streamer.formats.files.cells import TableRows, check_size, distinct, fold, quoted, to_cells
 from streamer.formats.files.dates import is_time
 from streamer.formats.files.source import BLOCK, LONGEST_LINE, Input, Lines
 from streamer.formats.records.columns import flatten, lengths, take
-from streamer.formats.records.dumps import Dump, open_envelopes
 from streamer.formats.records.encodings import read_leniently
 from streamer.formats.records.hints import advise
 from streamer.formats.records.times import common_unit, from_iso, needs_common_unit
