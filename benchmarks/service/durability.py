@@ -78,31 +78,26 @@ def _warm(series, number, partitions):
     """A snapshot of one partition's series. Warming is slow, so most are copies of a few."""
     random, numbers = np.random.default_rng(number), np.arange(number, series, partitions)
     keys = list(map(load.name_of, numbers.tolist()))
-    detector = Detector(window=WINDOW, partitions=partitions, max_series=series)
     times = START + 60.0 * np.arange(WINDOW - MINUTES, WINDOW)
-    for time_now in times[:2]:
-        detector.process(keys, np.full(len(keys), time_now), np.ones(len(keys)))
-    warmer = Detector(window=WINDOW)
-    for original in range(ORIGINALS):
-        values = load.values_of(np.full(MINUTES, numbers[0] + original * partitions), times, random)
-        warmer.process(str(original), times, values.round(3))
-    table, (source,), (target,) = (
-        detector.table,
-        warmer.table.groups.values(),
-        detector.table.groups.values(),
-    )
-    for original in range(ORIGINALS):
-        slots = np.array([table.slots[key] for key in keys[original::ORIGINALS]], np.int64)
-        record = warmer.table.series[warmer.table.slots[str(original)]]
-        rows = table.series["row"][slots]
-        for into, array in zip(
-            target.pool.arrays.values(), source.pool.arrays.values(), strict=True
-        ):
-            raw(into)[rows] = raw(array)[record["row"]]
-        for name in ("seen", "rate", "clock", "cumulative", "silence"):
-            table.series[name][slots] = record[name]
-    table.recount()
+    detector = Detector(window=WINDOW, partitions=partitions, max_series=series)
+    for moment in times[:2]:  # A series gets its row with its second event.
+        detector.process(keys, np.full(len(keys), moment), np.ones(len(keys)))
+    for place, original in enumerate(numbers[:ORIGINALS]):
+        values = load.values_of(np.full(MINUTES, original), times, random).round(3)
+        detector.forget(keys[place])
+        detector.process(keys[place], times, values)
+        _copy_series(detector.table, keys[place], keys[place::ORIGINALS])
+    detector.table.recount()
     return snapshots.dump(detector)
+
+
+def _copy_series(table, original, copies):
+    slots, record = [table.slots[key] for key in copies], table.series[table.slots[original]].copy()
+    pool, row = table.model_of(table.slots[original])
+    for array in map(raw, pool.arrays.values()):
+        array[table.series["row"][slots]] = array[row].copy()
+    for name in ("seen", "rate", "clock", "cumulative", "silence"):
+        table.series[name][slots] = record[name]
 
 
 @contextlib.contextmanager

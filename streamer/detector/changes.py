@@ -18,7 +18,7 @@ from streamer.detector.table.arrays import raw, runs
 from streamer.detector.table.groups import Home, supplied_features
 from streamer.detector.table.nursery import Nursery
 from streamer.detector.table.table import Table
-from streamer.events import Alert, Floats, Indices
+from streamer.events import Alert, Floats, Indices, Records
 from streamer.models.transforms import inverse
 
 MEANING = ("transform", "counter", "bucket", "bucket_wait")  # These change what a point is.
@@ -80,7 +80,8 @@ def _move(old: Table, new: Table, slots: Indices, rule: int, discarded: bool) ->
         return notices.retirements(old, slots)
     number = new.group(Home(rule, supplied, source.home.nursery))
     target, moved = new.groups[number], new.claim(old.keys[slots].tolist())
-    raw(new.series)[moved], new.labels[moved] = raw(old.series)[slots], old.labels[slots]
+    _copy_rows(old.series, slots, new.series, moved)
+    new.labels[moved] = old.labels[slots]
     new.tallies[moved], new.rosters[moved] = old.tallies[slots], old.rosters[slots]
     new.series["dirty"][moved], sources = True, old.series["row"][slots]
     cause = _changed(source.settings, settings, LEARNING)
@@ -119,9 +120,13 @@ def _changed(old: SeriesSettings, new: SeriesSettings, names: tuple[str, ...]) -
 
 def _copy(source: Pool, sources: Indices, target: Pool, rows: Indices) -> None:
     for into, array in zip(target.arrays.values(), source.arrays.values(), strict=True):
-        for start in range(0, len(rows), SLICE):
-            raw(into)[rows[start : start + SLICE]] = raw(array)[sources[start : start + SLICE]]
+        _copy_rows(array, sources, into, rows)
     target.note_written(rows, *target.arrays)
+
+
+def _copy_rows(array: Records, sources: Indices, into: Records, rows: Indices) -> None:
+    for start in range(0, len(rows), SLICE):
+        raw(into)[rows[start : start + SLICE]] = raw(array)[sources[start : start + SLICE]]
 
 
 def _relearn(source: Pool, row: int, last: float, step: float, learner: Pool) -> None:
