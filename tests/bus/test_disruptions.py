@@ -189,7 +189,8 @@ def test_any_steady_partitioner_is_scored_in_place(sites, caplog):
     assert "go through" not in caplog.text
 
 
-def test_one_series_that_a_custom_partitioner_moves_keeps_its_model(sites, caplog):
+def test_one_series_that_a_custom_partitioner_moves_keeps_its_model(sites, caplog, monkeypatch):
+    monkeypatch.setattr("streamer.bus.routing.directory.RECENT", 1)  # Each key fills a supplement.
     site, old, new = sites(partitions=2), fleet(80, 2), fleet(1, 40, prefix="late")
     moved = fleet(1, 10, 40, "late")
     with site.worker(crash=True, **ALL):
@@ -197,11 +198,13 @@ def test_one_series_that_a_custom_partitioner_moves_keeps_its_model(sites, caplo
             site.send(old[number::2], series_key, f"-p{number}")
         site.drain()
         site.send(new, series_key, "-p0")
+        site.drain()
+        site.send(later := fleet(1, 2, prefix="later"), series_key, "-p0")
     assert "go through" not in caplog.text
     site.send(moved, series_key, "-p1")
     site.run(**ALL)
     assert "to other partitions" in caplog.text
-    assert by_key(site.alerts()) == scored(old + new + moved, **ALL)
+    assert by_key(site.alerts()) == scored(old + new + later + moved, **ALL)
 
 
 def test_a_dropped_connection_costs_no_state(sites, monkeypatch, caplog):

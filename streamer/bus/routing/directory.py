@@ -19,7 +19,9 @@ from streamer.bus.topics.preparation import Topics
 from streamer.detector import Detector
 from streamer.events import Indices
 
-RECENT = 1000  # A partition's new series are listed apart, until there are this many.
+RECENT = 1000  # A partition's new series are listed apart, in supplements of at least this many.
+SUPPLEMENTS = 16  # After so many its whole list is written anew, which takes a hash of every key.
+LARGEST_SUPPLEMENT = 50_000  # series, which fit one record
 
 
 class Directory:
@@ -32,6 +34,7 @@ class Directory:
         self._read = 0  # the offset up to which `_lists` is current
         self._lists: dict[bytes, Indices] = {}  # sorted fingerprints, by the key of their record
         self._recent: dict[int, dict[str, None]] = {}  # of the partitions whose list is written
+        self._supplements: dict[int, int] = {}  # how many of each partition's are full
 
     def update(
         self, number: int, detector: Detector, new_keys: Sequence[str], into: Transaction
@@ -40,14 +43,17 @@ class Directory:
         recent, prefix = self._recent.get(number), entries.DIRECTORY + b"%d/" % number
         admitted = dict.fromkeys(key for key in new_keys if key in detector.table.slots)
         written: dict[bytes, bytes | None] = {}
-        if recent is None or len(recent) + len(admitted) > RECENT:
+        full = self._supplements.get(number, 0)
+        if recent is None or full == SUPPLEMENTS or len(admitted) > LARGEST_SUPPLEMENT:
             self.refresh()
             written |= dict.fromkeys(key for key in self._lists if key.startswith(prefix))
             written |= listing(entries.DIRECTORY, number, detector.keys(taught=False))
-            self._recent[number] = {}
+            self._recent[number], self._supplements[number] = {}, 0
         elif admitted:
             recent |= admitted
-            written[prefix + b"recent"] = seal(fingerprints(list(recent)).tobytes())
+            written[prefix + b"recent%d" % full] = seal(fingerprints(list(recent)).tobytes())
+            if len(recent) >= RECENT:
+                self._recent[number], self._supplements[number] = {}, full + 1
         into.add(record(self._store, key, value) for key, value in written.items())
 
     def reset(self, number: int) -> None:
