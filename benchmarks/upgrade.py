@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.broker import Broker
 from tests.bus.format1.scene import events
-from tests.bus.site import START, Site, by_key, ready, scored
+from tests.bus.site import START, Site, by_key, ready, scored, total
 from tests.programs import eventually
 
 CONFIG = 'publish = "all"\n[[rules]]\nmatch = "plain*"\nmodel = "normal"\n'
@@ -58,7 +58,9 @@ class Upgrade:
                 for number, worker in enumerate(workers):
                     worker.terminate()
                     ending = worker.wait(120)
-                    workers[number] = self.start(old=False)
+                    new = workers[number] = self.start(old=False)
+                    # It is ready before the group has given it its two partitions.
+                    eventually(lambda w=new: total(w, "restore_progress") == 2 and ready(w), 300)
                     time.sleep(5)
                     print(f"Worker {number} is upgraded. The old one ended with {ending}.")
                     if number == 1:  # a partition now falls to the last old one, which refuses it

@@ -17,7 +17,7 @@ SETTINGS = {"model": "auto", "window": WINDOW, "route": "always", "session_timeo
 
 def measure(bench):
     table, series = ResultTable("run: workers on a backlog of unkeyed events"), bench.sized(1000)
-    keys = load.series_of(2 * bench.count, series)
+    keys = load.series_of(3 * bench.count // 2, series)
     payloads = load.events(keys, series, series * WINDOW)
     seconds = {}
     for count in (1, 2, 4):
