@@ -12,7 +12,7 @@ from streamer.evaluation.scores import AFTER, BEFORE, BLOCK, probation
 from streamer.events import Floats, Indices
 from streamer.models.auto import evidence
 from streamer.models.auto.evidence import INPUTS
-from streamer.models.auto.forecast import age_of
+from streamer.models.auto.forecasting.prediction import age_of
 from streamer.models.auto.model import Auto
 from streamer.models.auto.state import Memory, Shared, Tools, is_constant, is_ready
 from streamer.models.base import Event

@@ -21,7 +21,7 @@ MOST_BAGS = 4000  # Of one set. The rest are too ordinary to matter.
 # The plain sum of the main comparisons, which is a fair detector by itself.
 PLAIN = np.array(
     [
-        0.18 * bool(re.fullmatch(r"(fast|medium|slow|value): (size|peak (3|12|24))", name))
+        0.24 * bool(re.fullmatch(r"(fast|medium|slow|value): peak (3|12|24)", name))
         for name in INPUT_NAMES
     ],
     np.float32,

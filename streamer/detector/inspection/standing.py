@@ -10,7 +10,7 @@ from streamer.detector.mutes import Mute
 from streamer.detector.output import notices
 from streamer.detector.series.patterns import matcher
 from streamer.events import Kind
-from streamer.models.auto.rhythms import rhythms
+from streamer.models.auto.forecasting.rhythms import rhythms
 from streamer.models.transforms import inverse
 
 BUCKETED = Kind.HISTOGRAM, Kind.DELTA_HISTOGRAM

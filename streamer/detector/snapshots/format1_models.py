@@ -15,8 +15,10 @@ from streamer.detector.scoring.pace import MEMORY
 from streamer.detector.scoring.pool import Pool
 from streamer.detector.snapshots.layouts import copy_arrays
 from streamer.events import Floats, Indices, Records
-from streamer.models.auto import evidence, forecast
-from streamer.models.auto.profiles import DAILY, FIRST, LAPS, PERIODS, SLOTS, WEEKLY
+from streamer.models.auto import evidence
+from streamer.models.auto.forecasting.profiles import DAILY, FIRST, LAPS, PERIODS, SLOTS, WEEKLY
+from streamer.models.auto.forecasting.records import FAST, SLOW
+from streamer.models.auto.forecasting.updates import SETTLING
 from streamer.models.transforms import inverse
 
 OLD_SLOTS = 168  # In each of its two cycles. Slot 0 was centred on the epoch.
@@ -122,7 +124,7 @@ def _set_riders(forecasters: Records, cycles: Records) -> None:
     for which in (DAILY, WEEKLY):
         cycle, rider = cycles[:, which], forecasters["riders"][:, which + 1]
         rider["levels"] = cycle["mean"][:, None]
-        rider["events"] = (cycle["visits"] > 0) * (2 * forecast.SETTLING + 1)
+        rider["events"] = (cycle["visits"] > 0) * (2 * SETTLING + 1)
         rider["compared"] = cycle["visits"]
         forecasters["horizons"]["rhythm"][cycle["used"]] = which + 1
 
@@ -130,18 +132,18 @@ def _set_riders(forecasters: Records, cycles: Records) -> None:
 def _set_peaks(memories: Records, views: Records) -> None:
     """Bring over the spikes that a series had come to accept, which its window may not show."""
     history, horizons = memories["history"], memories["forecaster"]["horizons"]
-    rhythmic = (horizons["rhythm"][:, forecast.SLOW] > 0) & (views[:, OLD_RHYTHM]["count"] > 0)
+    rhythmic = (horizons["rhythm"][:, SLOW] > 0) & (views[:, OLD_RHYTHM]["count"] > 0)
     residual = np.where(rhythmic, views[:, OLD_RHYTHM], views[:, OLD_VALUE])
-    scale = np.maximum(horizons["scale"][:, forecast.SLOW], 1e-150)[:, None]
+    scale = np.maximum(horizons["scale"][:, SLOW], 1e-150)[:, None]
     for side in range(2):
         errors = _old_peaks(residual, side).clip(max=evidence.LARGEST * scale)
         for view in range(evidence.VALUE + 1):
             old = _old_peaks(views[:, OLD_VALUE], side) if view == evidence.VALUE else errors
             # The horizons that follow a wandering series closely never had errors so large.
-            alike = horizons["scale"][:, min(view, forecast.SLOW), None] > 0.8 * scale
+            alike = horizons["scale"][:, min(view, SLOW), None] > 0.8 * scale
             _merge(history["peaks"][:, 2 * view + side], (old * alike).clip(max=1e30))
         tail = memories["errors"]["tails"][:, side]
-        steady = horizons["scale"][:, forecast.FAST, None] > 0.8 * scale
+        steady = horizons["scale"][:, FAST, None] > 0.8 * scale
         _merge(tail["peaks"][:, 0], errors / scale * steady)
         tail["threshold"] = tail["peaks"][np.arange(len(tail)), 0, tail["kept"]]
     history["admission"] = history["peaks"][..., -1]

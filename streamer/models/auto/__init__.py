@@ -1,7 +1,6 @@
 """The default model, in four stages that can be read one at a time.
 
-1. `forecast.py` says what the next value should be, with the rhythms of `profiles.py` and the
-   usual error of `noise.py`.
+1. `forecasting/` says what the next value should be, and how far off it may be.
 2. `evidence.py` compares the event's errors with the series' own past.
 3. `score.py` weighs that evidence with a small fitted network,
 4. and turns the score into a p-value with a table from simulated healthy series.

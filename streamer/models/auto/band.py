@@ -7,7 +7,8 @@ from streamer.events import DRIFT, LEVEL, VALLEY, VOLATILITY, Floats, Score
 from streamer.models import window
 from streamer.models.auto import drift, evidence, exact, verdict
 from streamer.models.auto.exact import ERROR_CAUTION, MEAN_CAUTION
-from streamer.models.auto.forecast import SLOW, trend_of
+from streamer.models.auto.forecasting.prediction import trend_of
+from streamer.models.auto.forecasting.records import SLOW
 from streamer.models.auto.state import (
     LEAST_MEAN,
     Memory,

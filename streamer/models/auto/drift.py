@@ -8,8 +8,8 @@ trend or a random walk keeps that ratio small.
 import math
 
 from streamer.compile.jit import kernel, vectorised
-from streamer.models.auto.forecast import FAST, MEDIUM, Forecast, Forecaster
-from streamer.models.auto.profiles import REACH
+from streamer.models.auto.forecasting.profiles import REACH
+from streamer.models.auto.forecasting.records import FAST, MEDIUM, Forecast, Forecaster
 from streamer.models.base import DAY, HOUR, WEEK, Event, clip
 from streamer.structured import Record
 

@@ -1,7 +1,7 @@
 """Stage 2: how the event's errors compare with the series' own past.
 
 The event is looked at in a few *views*, each of which gives a signed error. An error is compared
-with its usual size, and with the largest of the past (its *peaks*). Each comparison is the
+with the largest of the past (its *peaks*). Each comparison is the
 logarithm of a ratio, so the results have no unit, and mean the same for any series.
 """
 
@@ -11,17 +11,17 @@ import numpy as np
 
 from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
-from streamer.models.auto.forecast import FAST, MEDIUM, SLOW, Forecast, Forecaster, age_of, error_of
+from streamer.models.auto.forecasting.prediction import age_of, error_of
+from streamer.models.auto.forecasting.records import FAST, MEDIUM, SLOW, Forecast, Forecaster
 from streamer.models.base import clip
 from streamer.structured import Record
 
-# The first three views are the forecast's horizons, and "value" is the distance from the long-run
-# mean. "burst" and "shift" are means of the latest slow errors, over a few events and over a dozen.
-# "noise" is the mean size of the latest errors.
-VIEW_NAMES = ("fast", "medium", "slow", "value", "burst", "shift", "noise")
-VALUE, BURST, SHIFT, NOISE = range(3, 7)
+# The first three views are the forecast's horizons. "value" is the distance from the long-run mean,
+# and "noise" is the mean size of the latest errors.
+VIEW_NAMES = ("fast", "medium", "slow", "value", "noise")
+VALUE, NOISE = 3, 4
 VIEWS = len(VIEW_NAMES)
-COMPARISONS = ("size", "peak 1", "peak 3", "peak 12", "peak 24")
+COMPARISONS = ("peak 1", "peak 3", "peak 12", "peak 24")
 # What kind of series it is. These tell a heavy tail from a light one with a fault in it.
 CONTEXT = (
     *("age", "repeats", "outliers", "spikes", "skew", "rise", "outward", "factor", "unrest"),
@@ -39,7 +39,7 @@ BLOCK = 12  # The events that give one peak.
 PEAKS = 24
 MEMORY = 800  # The blocks that a peak is remembered for.
 FADING = np.float32(0.97)
-BURST_SPAN, SHIFT_SPAN, NOISE_SPAN = 4, 12, 16  # The events that these views are a mean of.
+SHIFT_SPAN, NOISE_SPAN = 12, 16  # The events that the two running means cover.
 LEAST_ERROR = 2.0  # A value this near its forecast, in usual errors, is not scored.
 LARGEST = 1e3  # In usual errors. A larger error is no stronger evidence.
 PerSide = Annotated[Floats, "f4", 2 * VIEWS]
@@ -50,9 +50,8 @@ class Precedents(Record):
     mean: float  # Of the values, as is the mean distance from it.
     deviation: float
     last_slow: float
-    burst: float  # These three are the running means behind the views of the same names.
-    shift: float
-    noise: float
+    shift: float  # The mean of the latest slow errors, which the exact test of the level judges.
+    noise: float  # The running mean behind the view of that name.
     outliers: float  # The share of errors that are very large.
     spikes: float  # The share of large errors that came out of the blue.
     skew: float  # The share of errors that are below zero, less a half.
@@ -71,8 +70,7 @@ class Evidence(Record):
     value: float  # NaN until one has been measured against the present forecast.
     errors: Annotated[Floats, VIEWS]  # In usual errors,
     units: Annotated[Floats, VIEWS]  # each of which is this large at a time of ordinary noise.
-    burst: float  # The running means, with this value taken in.
-    shift: float
+    shift: float  # The running means, with this value taken in.
     noise: float
     inputs: Annotated[Floats, "f4", INPUTS]
 
@@ -88,20 +86,16 @@ def measure(history: Precedents, forecast: Forecast, value: float, out: Evidence
             error_of(forecast, index, value),
             forecast.units[index] / forecast.factor,
         )
-    # A shift keeps its peaks in usual errors. In the series' own units, the long runs of large
-    # errors from before its rhythm was learned would hide any later shift.
-    units[BURST], units[SHIFT], units[NOISE] = units[SLOW], 1.0, units[MEDIUM]
+    units[NOISE] = units[MEDIUM]
     units[VALUE] = max(history.deviation, units[SLOW])
     slow = errors[SLOW]
     mean = history.mean if history.events else forecast.values[SLOW]
     errors[VALUE] = clip((value - mean) / units[VALUE], 1e150) if slow else 0.0
-    out.burst = history.burst + (clip(slow, LARGEST) - history.burst) / BURST_SPAN
     # An error is cut short unless the last bears it out, so a lone spike is no shift.
     reach = max(min(abs(agreed(slow, history.last_slow)), 16.0), 4.0)
     out.shift = history.shift + (clip(slow, reach) - history.shift) / SHIFT_SPAN
     size = abs(errors[MEDIUM])
     out.noise = history.noise + (min(size, 12.0) - history.noise) / NOISE_SPAN
-    errors[BURST], errors[SHIFT] = agreed(slow, out.burst), agreed(slow, out.shift)
     errors[NOISE] = min(size, out.noise)
 
 
@@ -137,11 +131,10 @@ def gather(history: Precedents, state: Forecaster, forecast: Forecast, out: Evid
     for view in range(VIEWS):
         at, unit = view * PER_VIEW, out.units[view]
         size, peaks = 1 + min(abs(out.errors[view]), LARGEST), history.peaks[_side(out, view)]
-        inputs[at] = size
         for place in range(len(ranks)):
-            inputs[at + 1 + place] = size * unit / (unit + peaks[ranks[place]])
-        inputs[INPUTS - 2] = max(inputs[INPUTS - 2], inputs[at + 1])
-        inputs[INPUTS - 1] = max(inputs[INPUTS - 1], inputs[at + 2])
+            inputs[at + place] = size * unit / (unit + peaks[ranks[place]])
+        inputs[INPUTS - 2] = max(inputs[INPUTS - 2], inputs[at])
+        inputs[INPUTS - 1] = max(inputs[INPUTS - 1], inputs[at + 1])
     at, way = VIEWS * PER_VIEW, 1.0 if out.errors[forecast.lead] > 0 else -1.0
     inputs[at] = min(age_of(state), 10_000) / 1000
     inputs[at + 1] = 1 + 2 * state.steps.repeats
@@ -155,7 +148,8 @@ def gather(history: Precedents, state: Forecaster, forecast: Forecast, out: Evid
     inputs[at + 9] = forecast.units[SLOW] / forecast.units[FAST]
     inputs[at + 10] = out.units[VALUE] / out.units[SLOW]
     usual_range = history.peaks[2 * VALUE, ranks[2]] + history.peaks[2 * VALUE + 1, ranks[2]]
-    inputs[at + 11] = inputs[SLOW * PER_VIEW] / (1 + usual_range / out.units[SLOW])
+    slow = 1 + min(abs(out.errors[SLOW]), LARGEST)
+    inputs[at + 11] = slow / (1 + usual_range / out.units[SLOW])
     _take_logarithms(inputs)
 
 
@@ -190,14 +184,12 @@ def remember(history: Precedents, forecast: Forecast, value: float, evidence: Ev
     history.spikes += weight * ((abs(slow) > 4 and abs(history.last_slow) < 2) - history.spikes)
     history.skew += weight * ((errors[MEDIUM] < 0) - 0.5 - history.skew)
     history.last_slow = slow
-    history.burst, history.noise = evidence.burst, evidence.noise
-    for side in range(2 * VIEWS):
-        history.recent[side] *= FADING
+    history.noise = evidence.noise
     for view in range(VIEWS):
-        side = _side(evidence, view)
-        size = np.float32(min(abs(errors[view]), LARGEST) * min(evidence.units[view], 1e30))
-        history.block[side] = max(history.block[side], size)
-        history.recent[side] = max(history.recent[side], size)
+        error = np.float32(clip(errors[view], LARGEST) * min(evidence.units[view], 1e30))
+        for side, size in ((2 * view, error), (2 * view + 1, -error)):
+            history.block[side] = max(history.block[side], size)
+            history.recent[side] = max(history.recent[side] * FADING, size)
     if history.events % BLOCK == 0:
         _end_block(history)
 
@@ -240,12 +232,11 @@ def _forget_old_peaks(peaks: Floats, born: Floats, block: int) -> None:
 @kernel
 def move(history: Precedents, level: float, ratio: float) -> None:
     """Carry the history over to a new level, at which the noise is `ratio` times as large."""
-    history.mean, history.burst = level, 0.0
+    history.mean = level
     history.deviation *= ratio
     for index in range(2 * VIEWS):
         for place in range(PEAKS):
-            if index // 2 != SHIFT:
-                history.peaks[index, place] = min(history.peaks[index, place] * ratio, 1e30)
+            history.peaks[index, place] = min(history.peaks[index, place] * ratio, 1e30)
 
 
 @kernel

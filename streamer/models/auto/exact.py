@@ -10,7 +10,7 @@ from typing import Annotated
 
 from streamer.compile.jit import kernel
 from streamer.events import MODELS, Floats
-from streamer.models.auto.noise import Differences, is_stuck
+from streamer.models.auto.forecasting.noise import Differences, is_stuck
 from streamer.models.base import clip
 from streamer.models.kde.model import KDE, Kernels
 from streamer.models.kde.spread import Caution, Distribution, add_to_tails, fit_tail, track

@@ -9,8 +9,9 @@ import math
 from streamer.compile.jit import kernel
 from streamer.events import Floats
 from streamer.models import window
-from streamer.models.auto import drift, evidence, exact, forecast, noise
-from streamer.models.auto.forecast import FAST, SLOW
+from streamer.models.auto import drift, evidence, exact
+from streamer.models.auto.forecasting import noise, updates
+from streamer.models.auto.forecasting.records import FAST, SLOW
 from streamer.models.auto.state import (
     FEW_CHANGES,
     LEAST_MEAN,
@@ -46,7 +47,7 @@ def learn(
         if state.steps.changes > 0 and not noise.is_stuck(state.steps):
             _learn_errors(memory, shared, event)
     rhythm = state.horizons[SLOW].rhythm
-    forecast.learn(state, predicted, event)
+    updates.learn(state, predicted, event)
     if state.horizons[SLOW].rhythm > rhythm and memory.history.events < FEW_ERRORS:
         _forget_errors(memory)  # They were mostly the rhythm, which is now in the forecast.
         for index in range(3):
@@ -97,8 +98,8 @@ def rebaseline(memory: Memory, ring: Floats, bench: Bench, shared: Shared, recen
     if was_flat:
         _start_again(memory)
     else:
-        forecast.jump_to_present(state)
-        ratio, level = forecast.match_noise(state, recent), small_median(recent)
+        updates.jump_to_present(state)
+        ratio, level = updates.match_noise(state, recent), small_median(recent)
         evidence.move(memory.history, level, ratio)
     drift.accept(memory.drift)
     memory.history.shift = 0.0
@@ -110,7 +111,7 @@ def rebaseline(memory: Memory, ring: Floats, bench: Bench, shared: Shared, recen
 @kernel
 def _start_again(memory: Memory) -> None:
     """Forget the noise, and keep the rhythms."""
-    forecast.start_again(memory.forecaster)
+    updates.start_again(memory.forecaster)
     window.empty(memory.window)
     _forget_errors(memory)
 

@@ -10,7 +10,7 @@ from streamer.config.model import ModelSettings
 from streamer.events import Floats, Score
 from streamer.models import window
 from streamer.models.auto import band, learning, score, verdict
-from streamer.models.auto.forecast import predict
+from streamer.models.auto.forecasting.prediction import predict
 from streamer.models.auto.state import Memory, Shared, Tools, prefetch_memory
 from streamer.models.base import Event
 from streamer.models.kde import model as kde

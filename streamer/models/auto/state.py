@@ -7,8 +7,8 @@ from streamer.compile.prefetch import prefetch
 from streamer.models.auto.drift import Drift
 from streamer.models.auto.evidence import Evidence, Precedents
 from streamer.models.auto.exact import RecentValues, Statistic
-from streamer.models.auto.forecast import START, Forecast, Forecaster
-from streamer.models.auto.profiles import Profiles
+from streamer.models.auto.forecasting.profiles import Profiles
+from streamer.models.auto.forecasting.records import START, Forecast, Forecaster
 from streamer.models.auto.score import Weights
 from streamer.models.base import Event
 from streamer.models.kde.model import Bench

@@ -7,7 +7,8 @@ from streamer.events import CHANGE, DRIFT, LEVEL, RHYTHM, VALUE, VOLATILITY, Flo
 from streamer.models import window
 from streamer.models.auto import drift, evidence, exact, score
 from streamer.models.auto.exact import ERROR_CAUTION, MEAN_CAUTION
-from streamer.models.auto.forecast import FAST, SLOW, Forecast, age_of
+from streamer.models.auto.forecasting.prediction import age_of
+from streamer.models.auto.forecasting.records import FAST, SLOW, Forecast
 from streamer.models.auto.state import (
     LEAST_MEAN,
     Memory,
@@ -60,7 +61,7 @@ def judge(
         # A fitted tail gives small p-values only where the noise has been clean.
         out.proven_p = tail_p(memory, shared, value, error)
         out.p_value = min(fitted_p(memory, shared, event), out.proven_p)
-    mean = errors[evidence.SHIFT]
+    mean = evidence.agreed(slow, shared.evidence.shift)
     # A shift is flagged as it begins. After that its incident speaks for it.
     if abs(mean) > LEAST_MEAN and memory.shifted_for < ONSET and knows_tails(memory):
         chance = exact.tail_chance(memory.means, mean, MEAN_CAUTION)

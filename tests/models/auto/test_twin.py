@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from streamer import Detector
 from streamer.events import VIEWS
-from streamer.models.auto import profiles
+from streamer.models.auto.forecasting import profiles
 from tests import families
 from tests.families import DAY, HOUR, START, as_stream
 from tests.models import everyday

@@ -43,25 +43,18 @@ def forecasts(times, values):
         last = errors
 
 
-def agreed(error, other):
-    return np.sign(error) * min(abs(error), abs(other)) if error * other > 0 else 0.0
-
-
 def evidence(times, values):
     """Stage 2: from the ninth event on, the inputs by name, or None where it does not stand out."""
-    past = np.zeros((0, 7))  # The errors of each view, as its peaks are kept.
+    past = np.zeros((0, 5))  # The errors of each view, as its peaks are kept.
     mean = None
-    deviation = last = burst = shift = noise = outliers = spikes = skew = 0.0
+    deviation = last = noise = outliers = spikes = skew = 0.0
     for row, (levels, units, factor) in enumerate(forecasts(times, values)):
         value, mean = values[row + 8], levels[2] if mean is None else mean
         fast, medium, slow = (value - levels) / units
         breadth, unrest = max(deviation, units[2] / factor), noise
-        burst += (cut(slow, 1000) - burst) / 4
-        shift += (cut(slow, np.clip(abs(agreed(slow, last)), 4, 16)) - shift) / 12
         noise += (min(abs(medium), 12) - noise) / 16
-        means = agreed(slow, burst), agreed(slow, shift), min(abs(medium), noise)
-        errors = np.array([fast, medium, slow, (value - mean) / breadth, *means])
-        sizes = np.array([*units / factor, breadth, units[2] / factor, 1, units[1] / factor])
+        errors = np.array([fast, medium, slow, (value - mean) / breadth, min(abs(medium), noise)])
+        sizes = np.array([*units / factor, breadth, units[1] / factor])
         age = min(row + 8, 200) if units[2] > 1.2 * units[1] else row + 8
         lead = _lead(levels, units)
         inputs = _compare(errors, sizes, past)
@@ -81,7 +74,7 @@ def evidence(times, values):
                 "outward": 2 if way * errors[3] > 0 else 0.5,
                 "unrest": 0.2 + unrest,
                 "value over slow": breadth / sizes[2],
-                "share of range": inputs["slow: size"] / (1 + _range(past[:, 3]) / sizes[2]),
+                "share of range": (1 + min(abs(slow), 1000)) / (1 + _range(past[:, 3]) / sizes[2]),
             }
             yield {name: np.log(np.clip(ratio, 0.01, 1000)) for name, ratio in inputs.items()}
 
@@ -117,13 +110,12 @@ def _range(past):
 
 def _compare(errors, units, past):
     inputs = {"stands out": False}
-    views = ("fast", "medium", "slow", "value", "burst", "shift", "noise")
+    views = ("fast", "medium", "slow", "value", "noise")
     for view, error, unit, own in zip(views, errors, units, past.T, strict=True):
         own = np.maximum(own * (-1 if error < 0 else 1) / unit, 0)
         peaks, blocks = _peaks(own)
         recent = (own * 0.97 ** np.arange(len(own))[::-1]).max(initial=0)
         others = {
-            "size": 0,
             "peak 1": peaks[0],
             "peak 3": peaks[min(2, blocks // 4)],
             "peak 12": peaks[min(11, blocks // 2)],

@@ -85,6 +85,6 @@ def learn_noise(noise: Noise, hour: int, level: int, size: float, per_hour: floa
         # A bin starts as if it had seen two ordinary days. The level matters far more often than
         # the hour does, so a coarse series believes it sooner.
         prior = max(2 * per_hour, 16.0 if index == hour else 4.0)
-        noise.counts[index] = min(noise.counts[index] + 1, max(8 * prior, 128.0))
-        gain = (min(size, 3.0) - 1) / (prior + noise.counts[index])
+        noise.counts[index] = count = min(noise.counts[index] + 1, max(8 * prior, 128.0))
+        gain = (min(size, 3.0) - 1) / (prior + count)
         noise.factors[index] = min(max((1 + noise.factors[index]) * (1 + gain), 0.2), 5.0) - 1

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamer.events import Records
-from streamer.models.auto.forecast import BETTER, SLOW
-from streamer.models.auto.profiles import FIRST, MONTHLY, REACH
+from streamer.models.auto.forecasting.profiles import FIRST, MONTHLY, REACH
+from streamer.models.auto.forecasting.records import BETTER, SLOW
 
 
 def rhythms(arrays: Mapping[str, Records], row: int) -> list[str]:
