@@ -33,6 +33,11 @@ def _mixed(rng, size, share, width):
     return rng.normal(size=size) * np.where(rng.random(size) < share, width, 1)
 
 
+def _trending(rng, size):
+    slope = rng.choice([-1, 1]) * 10 ** rng.uniform(-3, -1.3)
+    return rng.standard_t(8, size) + slope * np.arange(size)
+
+
 # For each kind, the multiple of the stated rate that it may reach, and a way to draw it. Lighter
 # tails than these never pass a score more often.
 KINDS = {
@@ -48,6 +53,7 @@ KINDS = {
     "lingering shocks": (3, lambda rng, size: correlated(rng.standard_t(4, size), 0.65)),
     "correlated and skewed": (2, lambda rng, size: _skewed(rng, size, 0.47, 0.82)),
     "changing noise": (2, lambda rng, size: _changing(rng, size, 0.45, 0.97)),
+    "trending": (2, _trending),
 }
 
 
