@@ -81,6 +81,15 @@ def test_a_lower_limit_drops_the_series_idle_longest():
     assert detector.keys() == ["a"] and detector.census().evicted == 1
 
 
+def test_a_pool_that_keeps_more_rows_than_a_lower_limit_is_restored():
+    detector, store = Detector(model="normal", window=20, warmup=10), Store()
+    detector.feed(fleet([f"k{number}" for number in range(60_000)], 2))
+    detector.reconfigure(max_series=56_250)
+    assert detector.table.groups[0].rows.size == 60_000
+    store.save(detector)
+    assert store.load().keys() == detector.keys()
+
+
 def test_counters_and_open_buckets_go_on():
     detector = Detector(model="normal", rules=[{"match": "b", "bucket": 60}])
     detector.feed(batch(["a_total", "b", "b"], [*minutes(1), *minutes(2)], [0, 0, 0]))

@@ -10,6 +10,7 @@ import numpy as np
 from streamer.config.detector import DetectorSettings
 from streamer.config.fields import build
 from streamer.config.model import MAX_FEATURES
+from streamer.detector.changes import KEPT_SHARE
 from streamer.detector.detector import Detector
 from streamer.detector.mutes import Mutes
 from streamer.detector.scoring.pool import Pool
@@ -167,7 +168,8 @@ class _GroupLoader:
         self._group = table.groups[
             table.group(Home(entry.rule, supplied, entry.nursery), entry.number)
         ]
-        most = table.fleet["room"][0] + WAITING + entry.block_rows
+        # A pool that has kept its arrays through a change of settings may have some rows to spare.
+        most = table.fleet["room"][0] / KEPT_SHARE + WAITING + entry.block_rows
         require(entry.rows <= most, "a block lies beyond max_series")
         self._group.seat(np.full(entry.rows, FREE))
         today = VERSION, Layout.of(table.series), describe(entry.number, self._group)
