@@ -61,7 +61,7 @@ class Scorer:
         )
         self._inbox_source = InboxSource(checkpointer.merge)
         self._ticked = 0.0
-        self._prompted = -1  # The inbox has blank records coming, up to this offset at least.
+        self._prompted = -1  # The blank records that `_prompt` wrote reach at least this offset.
         self._waiting_commands = 0  # the inbox's offset up to which it is read before the input
         self._cause: str | None = None  # for routing, as soon as those commands have been taken
         self._published = False  # in this round
@@ -155,7 +155,11 @@ class Scorer:
             self.checkpointer.log_turn(self.detector, self._at, into, renames=renames)
 
     def _prompt(self, into: Transaction) -> None:
-        """Write to the inbox as many blank records as it takes to score all that is released."""
+        """Write to the inbox as many blank records as it takes to score all that is released.
+
+        The merge gives out only so many events for each record, so on a quiet inbox the rest would
+        wait. A further ROUTE record means nothing else to a detector that already routes.
+        """
         if self._prompted < self._at.inbox.offset and (
             needed := self.checkpointer.merge.records_needed
         ):

@@ -34,7 +34,7 @@ from streamer.metrics import Metrics
 
 log = logging.getLogger(__name__)
 RELEASE = version("streamer")
-STEP_BYTES = 16 << 20  # of models, which one step of a checkpoint writes
+STEP_BYTES = 16 << 20  # One step of a checkpoint writes about this many bytes of models.
 SHORTEST_INTERVAL = 5.0  # from a change to the checkpoint that stores it, in seconds
 IDLE_BYTES_PER_SECOND = 50_000  # that a group's checkpoints may write, however little comes in
 
@@ -51,19 +51,20 @@ class Checkpointer:
         self._merge_keys: list[bytes] = []
         self._can_trim = True
         # These are about the last checkpoint.
-        self._size, self.saved, self._hint = 0, time.monotonic(), 0
+        self._size, self.saved = 0, time.monotonic()  # the bytes that it wrote, and when it ended
+        self._hint = 0  # an offset in the state topic, shortly before its manifest
         # These are about what has happened since.
         self._changed: float | None = None  # when the detector first changed
         self._bytes_read = 0
         self._log_keys: list[bytes] = []
         self._marked = False  # True if there is a record under PUBLISHED
-        self._turned = False
+        self._turned = False  # True if a turn has been logged
         self._new_schemas: dict[int, RegisteredSchema] = {}
         self._forgotten: list[int] = []  # the inbox's offset of each `forget`
         # These are about the checkpoint that is under way.
         self._draft: snapshots.Draft | None = None
         self._written = 0  # bytes
-        self._erased = 0  # of the requests to forget, which came before it began
+        self._erased = 0  # how many of `_forgotten` came before it began, and so are erased by it
 
     def resume(self, loaded: Loaded, note: InboxNote) -> None:
         """Go on from what the last owner has stored."""

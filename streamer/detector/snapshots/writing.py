@@ -64,7 +64,7 @@ class Draft:
 
     The steps pass once through the rows of each pool. From then on, whatever happens to a row that
     they have passed goes into the pool's journal, which the next step writes out. The last step
-    adds all the rest of the detector, which is small beside the models.
+    adds all the rest of the detector, which is usually small beside the models.
 
     A detector can have only one draft at a time, and each draft must be finished.
     """
