@@ -13,7 +13,7 @@ ROUNDS = 16  # events per series in a timed call: some models do part of their w
 NORMAL, COUNTS = families.CONTINUOUS["normal"], families.negative_binomial(100, 1000)
 CASES = [  # model, data, features, target
     ("kde", NORMAL, 0, ">= 12"),
-    ("kde", NORMAL, 2, ">= 3"),
+    ("kde", NORMAL, 2, ">= 6"),
     ("auto", NORMAL, 0, ">= 6"),
     ("poisson", families.poisson(100), 0, ">= 6"),
     ("negative-binomial", COUNTS, 0, ">= 6"),
@@ -35,7 +35,7 @@ def numpy_rate(series):
 
 
 def model_rate(model, family, features, series):
-    """With full windows, and the series taking turns."""
+    """With full windows and the series taking turns: in long calls, and in one call a turn."""
     rng, detector = np.random.default_rng(0), Detector(model=model, window=WINDOW)
     keys = [f"series-{index}" for index in rng.permutation(series)] * ROUNDS
 
@@ -48,7 +48,16 @@ def model_rate(model, family, features, series):
     for number in range(warm):
         detector.process(*batch(number))
     timed = iter([batch(warm + number) for number in range(3)])
-    return rate(lambda: detector.process(*next(timed)), len(keys))
+    together = rate(lambda: detector.process(*next(timed)), len(keys))
+    *columns, given = batch(warm + 3)
+
+    def in_turns():
+        for start in range(0, len(keys), series):
+            turn = slice(start, start + series)
+            its_features = given and {name: column[turn] for name, column in given.items()}
+            detector.process(*(column[turn] for column in columns), its_features)
+
+    return together, rate(in_turns, len(keys), repeats=1)
 
 
 def main():
@@ -61,8 +70,11 @@ def main():
     for model, family, features, target in CASES:
         if model in arguments.models or not arguments.models:
             name = f"{model} with {features} features" if features else model
-            ours = model_rate(model, family, features, series)
-            table.add(name, ours, numpy_rate(series), "events/s", target)
+            ours, in_turns = model_rate(model, family, features, series)
+            theirs = numpy_rate(series)
+            table.add(name, ours, theirs, "events/s", target)
+            if features:
+                table.add("The same, one event of each series a call", in_turns, theirs, "events/s")
 
 
 if __name__ == "__main__":

@@ -34,12 +34,12 @@ def _mixed(rng, size, share, width):
 
 
 def _trending(rng, size):
-    slope = rng.choice([-1, 1]) * 10 ** rng.uniform(-3, -1.3)
-    return rng.standard_t(8, size) + slope * np.arange(size)
+    slope = rng.choice([-1, 1]) * 10 ** rng.uniform(-2.6, -1.8)
+    return rng.normal(size=size) + slope * np.arange(size)
 
 
-# For each kind, the multiple of the stated rate that it may reach, and a way to draw it. Lighter
-# tails than these never pass a score more often.
+# For each kind, the multiple of the stated rate that it may reach, and a way to draw it. Heavy
+# tails set the strict thresholds, and clean noise on a trend or a rhythm sets the loose ones.
 KINDS = {
     "lognormal": (2, lambda rng, size: rng.lognormal(0, 1, size)),
     "Student's t": (3, lambda rng, size: rng.standard_t(3, size)),
@@ -54,6 +54,8 @@ KINDS = {
     "correlated and skewed": (2, lambda rng, size: _skewed(rng, size, 0.47, 0.82)),
     "changing noise": (2, lambda rng, size: _changing(rng, size, 0.45, 0.97)),
     "trending": (2, _trending),
+    "clean, on a rhythm": (2, lambda rng, size: rng.normal(size=size)),
+    "heavy tails, on a rhythm": (3, lambda rng, size: 2 * rng.standard_t(3.1, size)),
 }
 
 

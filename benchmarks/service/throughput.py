@@ -30,9 +30,15 @@ def measure(bench):
     packed = bench.warm_rate(2 * count, few, packed=100, route="never")
     table.add("100 events to a record, to one", packed, quiet, UNIT)
 
-    rates = {}
-    for series in (bench.sized(10_000), bench.sized(100_000)):
+    def from_empty(series, events):
         with bench.site() as site:
-            rates[series] = bench.rate(site, count // 2, series)
-    small, large = rates
-    table.add(f"{large:,} new series, to {small:,}", rates[large], rates[small], UNIT, ">= 0.8")
+            return bench.rate(site, series * events, series)
+
+    small, large = bench.sized(10_000), bench.sized(100_000)
+    reference, name = (
+        from_empty(small, 50),
+        f"{large:,} new series, to {small:,} with 50 events each",
+    )
+    table.add(f"5 events each of {name}", from_empty(large, 5), reference, UNIT, ">= 0.8")
+    # A series' model takes up its memory only after 16 points, which this row goes past.
+    table.add(f"50 events each of {name}", from_empty(large, 50), reference, UNIT, ">= 0.833")

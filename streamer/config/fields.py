@@ -56,7 +56,7 @@ def build(group: type[Group], given: Mapping[str, Any]) -> Group:
 
 def _convert(field: dataclasses.Field[Any], value: Any) -> Any:
     if isinstance(value, str) and isinstance(field.default, tuple):
-        value = [part.strip() for part in value.split(",") if part.strip()]
+        value = [part.strip() for part in _unbracketed(field, value).split(",") if part.strip()]
     elif hasattr(value, "tolist"):  # a NumPy scalar
         value = value.tolist()
     try:
@@ -67,6 +67,11 @@ def _convert(field: dataclasses.Field[Any], value: Any) -> Any:
             raise StreamerError(f"Wrong setting {name}. {description}") from None
         cause = re.sub(r", got `str`|`", "", str(error))
         raise StreamerError(f"Wrong setting {name} = {value!r}: {cause}. {description}") from None
+
+
+def _unbracketed(field: dataclasses.Field[Any], text: str) -> str:
+    """A list of numbers may be written as in a file. In other lists, a bracket may be meant."""
+    return text.strip("[] ") if field.type == tuple[float, ...] else text
 
 
 def changed(old: Any, new: Any) -> set[str]:

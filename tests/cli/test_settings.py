@@ -29,6 +29,11 @@ def test_flags_override_variables_which_override_the_file(settings, monkeypatch)
     assert (given.alpha, given.window, given.tests, given.features) == (0.1, 200, 30, ("a", "b"))
 
 
+@pytest.mark.parametrize("flag", ["--range=-40,125", "--range=[-40, 125]"])
+def test_a_range_as_a_flag(settings, flag):
+    assert settings("", flag).range == (-40, 125)
+
+
 def test_a_file_saved_on_windows(settings):
     assert settings('\ufeffinput-topic = "metrics"\r\n').input_topic == "metrics"
 

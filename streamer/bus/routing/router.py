@@ -28,7 +28,8 @@ from streamer.bus.state import entries
 from streamer.bus.state.entries import SourceProgress, record, seal
 from streamer.events import Batch, Keys
 
-# The alerts of one record are committed together, and a counted event can close 2,048 buckets.
+# The most events in a packet. Its alerts must fit in one transaction, so it is smaller where events
+# are counted, because each of those can close 2,048 buckets.
 PACKET_EVENTS, COUNTED_EVENTS, COUNTED_AND_PUBLISHED_EVENTS = 10_000, 1000, 64
 FULL_BUFFERS = 32  # With more input partitions than this, they share the room of so many.
 BUFFER_BYTES = 8 << 20  # that `route_buffer` events may take, unless there are very many

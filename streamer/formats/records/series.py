@@ -41,11 +41,12 @@ class LabelChoice:
     def __init__(self, settings: InputSettings) -> None:
         self.takes_all = not (settings.key_labels or settings.ignored_labels)
         self._wanted, self._ignored = settings.key_labels or ("*",), settings.ignored_labels
+        self._kept = Memo(self._keeps)
 
     def of(self, labels: dict[str, Value]) -> dict[str, Value]:
         if self.takes_all:
             return labels
-        return {name: value for name, value in labels.items() if self._keeps(name)}
+        return {name: value for name, value in labels.items() if self._kept[name]}
 
     def _keeps(self, name: str) -> bool:
         if any(fnmatchcase(name, pattern) for pattern in self._ignored):

@@ -32,6 +32,7 @@ STUCK_SHARE = 0.01
 
 LEAST_ERROR = 3.0  # No exact test flags a value within this many usual errors of its forecast.
 ONSET = 20  # The events for which a shift can be flagged.
+SELDOM = 0.1  # Counts with a mean up to this are rare.
 RARE = 9.0  # The largest count that may follow a long run of zeros by chance.
 
 
@@ -136,11 +137,13 @@ def knows_tails(memory: Memory) -> bool:
 @kernel
 def counts_explain(memory: Memory, forecast: Forecast, way: int) -> bool:
     """The count model judges a steady series, while it accounts for the largest values seen."""
-    if exact.kind(memory.window) == KDE or value_view(memory, forecast) != VALUE:
+    if exact.kind(memory.window) == KDE:
         return False
     history, horizons = memory.history, memory.forecaster.horizons
-    if horizons[FAST].scale < 0.8 * horizons[SLOW].scale:
-        return False  # It wanders, and counts are independent of each other.
+    wanders = horizons[FAST].scale < 0.8 * horizons[SLOW].scale
+    # Counts are independent of each other. Rare ones seem to wander or to have a rhythm by chance.
+    if memory.window.mean > SELDOM and (wanders or value_view(memory, forecast) != VALUE):
+        return False
     peak = history.peaks[2 * evidence.VALUE + (1 - way) // 2, 1]
     count = max(round(history.mean + way * peak), 0)
     return exact.count_chance(memory.window, count, way) * history.events > 0.02

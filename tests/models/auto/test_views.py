@@ -133,3 +133,11 @@ def test_a_gauge_that_has_long_been_flat_drops():
 def test_a_flat_line_that_comes_to_life():
     scores = score("auto", [0.0] * 500, noise(1000, 100), 130)
     assert np.flatnonzero(scores.opens).tolist() == [500, 1500]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("minutes", "errors"), [(240, 6), (1500, 4), (1500, 30)])
+def test_a_burst_of_a_rare_count(minutes, errors, seed):
+    values = np.zeros(minutes)
+    values[np.random.default_rng(seed).choice(minutes, errors, replace=False)] = 1
+    assert np.flatnonzero(score("auto", values, 60).flagged).tolist() == [minutes]
