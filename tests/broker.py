@@ -91,19 +91,20 @@ def free_port():
     raise RuntimeError(f"Found no free port in {PORTS}.")
 
 
-def libraries():
-    """The folder of Kafka's jars, which Maven fetches once."""
-    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"kafka-{VERSION}"
+def libraries(name="kafka", jars=BROKER_JARS):
+    """The folder of these jars and all that they need, which Maven fetches once."""
+    cached = user_cache_path("streamer-tests", ensure_exists=True) / f"{name}-{VERSION}"
     with (cached.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Workers start together, and one fetches for all.
         if not cached.exists():
-            _fetch(cached)
+            _fetch(cached, jars)
     return cached
 
 
-def _fetch(cached):
+def _fetch(cached, jars):
     with tempfile.TemporaryDirectory(dir=cached.parent) as folder:
-        Path(folder, "pom.xml").write_text(POM)
+        wanted = "".join(DEPENDENCY.format(*jar.split(":")) for jar in jars)
+        Path(folder, "pom.xml").write_text(POM.format(wanted))
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
         options = ["-B", "-q", "-DincludeScope=runtime", "-DoutputDirectory=jars"]
         subprocess.run(["mvn", *options, goal], cwd=folder, check=True)
