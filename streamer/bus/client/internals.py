@@ -52,6 +52,14 @@ def fetch_raw(consumer: Any, next_offset: Callable[[bytes], int | None]) -> None
     consumer._fetcher.PartitionRecords = RawRecords
 
 
+def fetch_ahead(consumer: Any) -> None:
+    """Ask for the next records now, so that the broker reads them while these are scored.
+
+    `poll` does that only if it did not have to wait, and having waited once it always does.
+    """
+    consumer._fetcher.send_fetches()
+
+
 def receive_in_bulk(consumer: Any) -> None:
     """Take a response from a plain socket in large parts.
 

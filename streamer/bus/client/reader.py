@@ -134,6 +134,8 @@ class PartitionReader:
         else:
             for partition, fetched in polled.items():
                 self._fetched[partition] = self._parse(partition, fetched)
+            if polled:
+                internals.fetch_ahead(self._consumer)
 
     def _parse(
         self, partition: TopicPartition, fetched: list[internals.Fetched]
