@@ -21,7 +21,8 @@ class Counterexamples:
     def __init__(self, simulated):
         self.bands = simulated
         self.shape = (-1, len(INTERVALS), len(AGES))
-        self.allowed = np.array([RATE * band.allowance for band in simulated])
+        # Some kinds hardly ever have a certain age, and a single event of theirs must not rule.
+        self.allowed = np.array([max(RATE * band.allowance, 1) for band in simulated])
         self.pressure = np.ones(len(simulated)).reshape(self.shape)
         self.pressure /= len(self.pressure)
         self.chosen = [np.zeros(0, int) for _ in simulated]

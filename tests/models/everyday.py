@@ -74,6 +74,14 @@ def varying_job(rng, days=14):
     return nightly_job(rng, days, varying=True)
 
 
+def delayed_job(rng, days=14):
+    """It runs for a few minutes, and its scheduler delays it by up to 45."""
+    times = clock(days * DAY, rng.choice([MINUTE, 5 * MINUTE]))
+    delays = rng.uniform(0, 45 * MINUTE, days)[((times - START) // DAY).astype(int)]
+    running = (times - 3 * HOUR - delays) % DAY < 5 * MINUTE
+    return Shape(times, rng.normal(20, 1, len(times)) + 60 * running, START + 4 * DAY)
+
+
 def sawtooth(rng, days=14):
     times = clock(days * DAY, rng.choice([MINUTE, 5 * MINUTE]), START + HOUR * rng.integers(24))
     values = rng.uniform(30, 70) + rng.uniform(1, 4) * (times % DAY) / DAY
@@ -111,6 +119,7 @@ HEALTHY = (
     month_ends,
     nightly_job,
     varying_job,
+    delayed_job,
     sawtooth,
     memory,
     latency,

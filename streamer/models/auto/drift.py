@@ -36,8 +36,9 @@ def distance(drift: Drift, state: Forecaster, clock: float) -> float:
     """How far the level has drifted, in usual distances. It takes two days to know those."""
     if drift.events < 60 or clock - state.start < 2 * DAY:
         return 0.0
-    moved = drift.level - drift.anchor
-    gradual = moved - drift.jumps
+    gradual = drift.level - drift.anchor - drift.jumps
+    # A drift takes hours, so the mean over those must have come part of the way too.
+    moved = clip(drift.level - drift.anchor, 4 * abs(drift.trailing - drift.anchor))
     return clip(moved, abs(gradual)) / unit(drift, state) * (moved * gradual > 0)
 
 

@@ -17,9 +17,9 @@ from streamer.models.base import clip
 from streamer.structured import Record
 
 # The first three views are the forecast's horizons. "value" is the distance from the long-run mean,
-# and "noise" is the mean size of the latest errors.
-VIEW_NAMES = ("fast", "medium", "slow", "value", "noise")
-VALUE, NOISE = 3, 4
+# "noise" is the mean size of the latest errors, and "burst" is the mean of the last few.
+VIEW_NAMES = ("fast", "medium", "slow", "value", "noise", "burst")
+VALUE, NOISE, BURST = 3, 4, 5
 VIEWS = len(VIEW_NAMES)
 COMPARISONS = ("peak 1", "peak 3", "peak 12", "peak 24")
 # What kind of series it is. These tell a heavy tail from a light one with a fault in it.
@@ -39,7 +39,7 @@ BLOCK = 12  # The events that give one peak.
 PEAKS = 24
 MEMORY = 800  # The blocks that a peak is remembered for.
 FADING = np.float32(0.97)
-SHIFT_SPAN, NOISE_SPAN = 12, 16  # The events that the two running means cover.
+SHIFT_SPAN, NOISE_SPAN, BURST_SPAN = 12, 16, 4  # The events that the running means cover.
 LEAST_ERROR = 2.0  # A value this near its forecast, in usual errors, is not scored.
 LARGEST = 1e3  # In usual errors. A larger error is no stronger evidence.
 PerSide = Annotated[Floats, "f4", 2 * VIEWS]
@@ -51,7 +51,8 @@ class Precedents(Record):
     deviation: float
     last_slow: float
     shift: float  # The mean of the latest slow errors, which the exact test of the level judges.
-    noise: float  # The running mean behind the view of that name.
+    noise: float  # These two are the running means behind the views of their names.
+    burst: float
     outliers: float  # The share of errors that are very large.
     spikes: float  # The share of large errors that came out of the blue.
     skew: float  # The share of errors that are below zero, less a half.
@@ -72,6 +73,7 @@ class Evidence(Record):
     units: Annotated[Floats, VIEWS]  # each of which is this large at a time of ordinary noise.
     shift: float  # The running means, with this value taken in.
     noise: float
+    burst: float
     inputs: Annotated[Floats, "f4", INPUTS]
 
 
@@ -82,11 +84,10 @@ def measure(history: Precedents, forecast: Forecast, value: float, out: Evidence
         return
     errors, units, out.value = out.errors, out.units, value
     for index in range(3):
-        errors[index], units[index] = (
-            error_of(forecast, index, value),
-            forecast.units[index] / forecast.factor,
-        )
-    units[NOISE] = units[MEDIUM]
+        errors[index] = error_of(forecast, index, value)
+        # The slow view leaves out the noise of the hour, which in a spiky series is mere chance.
+        units[index] = forecast.units[index] / (1.0 if index == SLOW else forecast.factor)
+    units[NOISE], units[BURST] = units[MEDIUM], units[SLOW]
     units[VALUE] = max(history.deviation, units[SLOW])
     slow = errors[SLOW]
     mean = history.mean if history.events else forecast.values[SLOW]
@@ -94,6 +95,8 @@ def measure(history: Precedents, forecast: Forecast, value: float, out: Evidence
     # An error is cut short unless the last bears it out, so a lone spike is no shift.
     reach = max(min(abs(agreed(slow, history.last_slow)), 16.0), 4.0)
     out.shift = history.shift + (clip(slow, reach) - history.shift) / SHIFT_SPAN
+    out.burst = history.burst + (clip(slow, LARGEST) - history.burst) / BURST_SPAN
+    errors[BURST] = agreed(slow, out.burst)
     size = abs(errors[MEDIUM])
     out.noise = history.noise + (min(size, 12.0) - history.noise) / NOISE_SPAN
     errors[NOISE] = min(size, out.noise)
@@ -184,7 +187,7 @@ def remember(history: Precedents, forecast: Forecast, value: float, evidence: Ev
     history.spikes += weight * ((abs(slow) > 4 and abs(history.last_slow) < 2) - history.spikes)
     history.skew += weight * ((errors[MEDIUM] < 0) - 0.5 - history.skew)
     history.last_slow = slow
-    history.noise = evidence.noise
+    history.noise, history.burst = evidence.noise, evidence.burst
     for view in range(VIEWS):
         error = np.float32(clip(errors[view], LARGEST) * min(evidence.units[view], 1e30))
         for side, size in ((2 * view, error), (2 * view + 1, -error)):
@@ -232,11 +235,13 @@ def _forget_old_peaks(peaks: Floats, born: Floats, block: int) -> None:
 @kernel
 def move(history: Precedents, level: float, ratio: float) -> None:
     """Carry the history over to a new level, at which the noise is `ratio` times as large."""
-    history.mean = level
+    shift, history.mean = abs(level - history.mean), level
     history.deviation *= ratio
     for index in range(2 * VIEWS):
         for place in range(PEAKS):
-            history.peaks[index, place] = min(history.peaks[index, place] * ratio, 1e30)
+            # The errors of the shift itself are among the peaks, and they must not grow.
+            peak = history.peaks[index, place]
+            history.peaks[index, place] = min(peak * ratio, max(peak, shift), 1e30)
 
 
 @kernel

@@ -61,13 +61,14 @@ def learn(
 def _learn_errors(memory: Memory, shared: Shared, event: Event) -> None:
     predicted, found = shared.forecast, shared.evidence
     evidence.remember(memory.history, predicted, event.value, found)
-    error = found.errors[predicted.lead]
-    if not error and (predicted.above or predicted.below):
+    error, tolerant = found.errors[predicted.lead], max(predicted.above, predicted.below) > 0
+    memory.drift.jumping |= tolerant  # What the level does meanwhile is not seen to be gradual.
+    if tolerant and not error:
         return  # It was tolerated. So many zeros would make the other errors look heavy-tailed.
     exact.learn(memory.errors, error / error_unit(memory), math.inf, 1)
     memory.restlessness += (min(abs(error), 4.0) - 1 - memory.restlessness) / 30
     exact.learn(memory.means, found.shift, 5.0, 6)
-    if not (predicted.above or predicted.below):
+    if not tolerant:
         drift.learn(memory.drift, memory.forecaster, predicted, event, found.errors[FAST])
 
 

@@ -142,6 +142,17 @@ def test_a_leak_on_clean_noise_is_one_incident():
     assert_mostly(trial)
 
 
+def test_the_end_of_a_burst_is_no_drift():
+    def trial(rng):
+        times = clock(14 * DAY, 5 * MINUTE)
+        bursts = np.convolve(rng.random(len(times)) < 0.01, np.ones(3), "same") > 0
+        values = rng.uniform(40, 120, len(times)) + bursts * 10 ** rng.uniform(4, 6.7, len(times))
+        scores = scored(Shape(times, values))
+        return VIEWS.index("drift") not in scores.view[scores.flagged]
+
+    assert_mostly(trial)
+
+
 @pytest.mark.parametrize("days", [1, 4])
 def test_a_drift_says_when_it_will_reach_the_limit(days):
     shape = leak(np.random.default_rng(0), days)
@@ -245,12 +256,12 @@ def test_a_slight_fault_on_a_rhythm_ends_when_the_series_is_back(minutes):
     assert_mostly(trial)
 
 
-@pytest.mark.parametrize("share", [0, 0.3])
-def test_a_working_day_without_its_load(share):
+@pytest.mark.parametrize(("share", "day"), [(0, 10), (0, 21), (0.3, 21)])
+def test_a_working_day_without_its_load(share, day):
     def trial(rng):
-        times = clock(22 * DAY, 5 * MINUTE)
+        times = clock((day + 1) * DAY, 5 * MINUTE)
         working = abs(times % DAY - 13.5 * HOUR) < 4.5 * HOUR
-        missing = working & (times >= START + 21 * DAY)
+        missing = working & (times >= START + day * DAY)
         values = (20 + 60 * working * np.where(missing, share, 1)) * rng.uniform(
             0.9, 1.1, len(times)
         )

@@ -45,16 +45,18 @@ def forecasts(times, values):
 
 def evidence(times, values):
     """Stage 2: from the ninth event on, the inputs by name, or None where it does not stand out."""
-    past = np.zeros((0, 5))  # The errors of each view, as its peaks are kept.
+    past = np.zeros((0, 6))  # The errors of each view, as its peaks are kept.
     mean = None
-    deviation = last = noise = outliers = spikes = skew = 0.0
+    deviation = last = noise = burst = outliers = spikes = skew = 0.0
     for row, (levels, units, factor) in enumerate(forecasts(times, values)):
         value, mean = values[row + 8], levels[2] if mean is None else mean
         fast, medium, slow = (value - levels) / units
-        breadth, unrest = max(deviation, units[2] / factor), noise
+        breadth, unrest = max(deviation, units[2]), noise
         noise += (min(abs(medium), 12) - noise) / 16
-        errors = np.array([fast, medium, slow, (value - mean) / breadth, min(abs(medium), noise)])
-        sizes = np.array([*units / factor, breadth, units[1] / factor])
+        burst += (cut(slow, 1000) - burst) / 4
+        means = min(abs(medium), noise), cut(slow, abs(burst)) * (slow * burst > 0)
+        errors = np.array([fast, medium, slow, (value - mean) / breadth, *means])
+        sizes = np.array([*units[:2] / factor, units[2], breadth, units[1] / factor, units[2]])
         age = min(row + 8, 200) if units[2] > 1.2 * units[1] else row + 8
         lead = _lead(levels, units)
         inputs = _compare(errors, sizes, past)
@@ -110,7 +112,7 @@ def _range(past):
 
 def _compare(errors, units, past):
     inputs = {"stands out": False}
-    views = ("fast", "medium", "slow", "value", "noise")
+    views = ("fast", "medium", "slow", "value", "noise", "burst")
     for view, error, unit, own in zip(views, errors, units, past.T, strict=True):
         own = np.maximum(own * (-1 if error < 0 else 1) / unit, 0)
         peaks, blocks = _peaks(own)

@@ -23,6 +23,7 @@ FIRST = (0, SLOTS[0], SLOTS[0] + SLOTS[1])  # Where each cycle's slots start in 
 LAPS = 8  # The visits that a swing is the mean of.
 REACH = 4.0  # The most that one visit can teach a slot, in usual errors.
 NOTABLE = 10.0  # A spread counts if it is this many times the largest error of an ordinary visit.
+ALIKE = 1.4  # Two peaks may be of the same job if neither is this many times the other.
 LARGEST = 1e30  # Slots are single precision.
 
 
@@ -44,6 +45,8 @@ class Cycle(Record):
     error: float  # the sum of their errors against this cycle,
     peak: float  # and their largest error against the forecast in use.
     usual_peak: float
+    passed_peak: float  # The last lap's largest peak in the hour that has just passed,
+    passed_slot: int  # and the slot of this lap that replaced it.
     visits: float
     filled: float  # The slots that have a swing,
     mean: float  # and the mean of those swings.
@@ -160,6 +163,9 @@ def _learn_visit(profiles: Profiles, which: int, interval: float, unit: float) -
     here, error = _place(which, cycle.reading.slot), cycle.error / cycle.events
     laps, swing, peak = profiles.laps[here], float(profiles.swing[here]), min(cycle.peak, LARGEST)
     spread, last = float(profiles.spread[here]), float(profiles.last_peak[here])
+    recurring = min(peak, last) > NOTABLE * cycle.usual_peak
+    if which == DAILY and laps and interval < HOUR:
+        last = max(last, _like_peak_nearby(profiles, here, peak))
     if not cycle.visits:
         cycle.first_slot = cycle.reading.slot
     if laps == 0:
@@ -173,7 +179,6 @@ def _learn_visit(profiles: Profiles, which: int, interval: float, unit: float) -
             peak = 0.0
         spread = min(peak, last)
     else:
-        recurring = min(peak, last) > NOTABLE * cycle.usual_peak
         swing += error / 2 if recurring else clip(error, REACH * unit) / min(laps + 1, LAPS)
         spread = max(min(peak, last), min(max(peak, last), spread))  # The median of the three.
     cycle.visits = min(cycle.visits + 1, SLOTS[which])
@@ -190,6 +195,26 @@ def _learn_visit(profiles: Profiles, which: int, interval: float, unit: float) -
     # A glitch must not stay in the mean, so each visit moves it only so far.
     reach = REACH * (unit + cycle.usual_peak) * SLOTS[which]
     cycle.mean += clip(swing - cycle.mean, reach) * width / cycle.filled / min(laps + 1, 4)
+
+
+@kernel
+def _like_peak_nearby(profiles: Profiles, here: int, peak: float) -> float:
+    """Yesterday's peak of about this size within an hour of this slot, or else 0.
+
+    Schedulers add a random delay, so a short job may never fall in the same slot twice.
+    """
+    cycle, reach = profiles.cycles[DAILY], SLOTS[DAILY] // 24
+    # Today's peaks have replaced yesterday's in the earlier slots, so the largest is kept aside.
+    last, slot = profiles.last_peak[here], cycle.reading.slot
+    if last > cycle.passed_peak or slot - cycle.passed_slot > reach:
+        cycle.passed_peak, cycle.passed_slot = last, slot
+    found = 0.0
+    if peak > NOTABLE * cycle.usual_peak:
+        for ahead in range(reach + 1):
+            other = profiles.last_peak[_shifted(DAILY, here, ahead)] if ahead else cycle.passed_peak
+            if 1 / ALIKE < other / peak < ALIKE:
+                found = max(found, other)
+    return found
 
 
 @kernel

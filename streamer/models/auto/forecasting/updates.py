@@ -85,7 +85,7 @@ def _learn_profiles(state: Forecaster, forecast: Forecast, event: Event) -> None
 def _learn_levels(state: Forecaster, forecast: Forecast, event: Event) -> None:
     span = min(max(DAY / 2 / max(event.interval, 1e-9), 200.0), 5000.0)
     memory = min(max(2 * WEEK / max(event.interval, 1e-9), 100.0), 200_000.0)
-    tolerated = max(forecast.above, forecast.below)
+    tolerant = max(forecast.above, forecast.below) > 0
     for rhythm in range(3):
         rider = state.riders[rhythm]
         for index in range(3):
@@ -111,9 +111,13 @@ def _learn_levels(state: Forecaster, forecast: Forecast, event: Event) -> None:
                 if abs(state.displaced) < START:  # It waits to see whether the shift lasts.
                     rider.levels[SLOW] += clip(error, reach) / rider.points
                 continue
+            # Scheduled work may only be late, so the level waits. If it followed, work that never
+            # came would show no error once the time for it is up.
+            if tolerant and abs(error) > reach:
+                error = beyond_tolerance(forecast, error)
             # One wild value is ignored, but a second on the same side is believed.
             last = state.horizons[index].last_error
-            reach += tolerated + abs(last) * (last * error > 0)
+            reach += abs(last) * (last * error > 0)
             if rhythm and rider.events <= SETTLING:
                 reach += abs(error) if rider.events > 1 else 0.0
             rider.levels[index] += clip(error, reach) * min(max(event.steps, 1.0) / SPANS[index], 1)
