@@ -1,9 +1,10 @@
 """One broker, and `streamer run` timed on a backlog in it."""
 
 import contextlib
+from functools import partial
 
 from benchmarks.service import load
-from benchmarks.service.load import PARTITIONS, WINDOW, backlog_seconds, service
+from benchmarks.service.load import BACKLOGS, PARTITIONS, WINDOW, backlog_seconds, service
 from tests.bus.site import Site, total
 from tests.programs import eventually
 
@@ -24,24 +25,21 @@ class ServiceBench:
                 load.store(site, [load.warmed(model, series, WINDOW, n) for n in range(PARTITIONS)])
             yield site
 
-    def rate(
-        self, site, count, series, *, skewed=False, spikes=0, keyed=True, packed=1, **settings
-    ):
-        """Events a second."""
-        keys = load.series_of(count, series, skewed)
-        payloads = load.events(keys, series, series * WINDOW, spikes)
+    def rate(self, site, count, series, *, spikes=0, keyed=True, packed=1, backlogs=1, **settings):
+        """Events a second, in the fastest of some backlogs of `count` events each."""
+        keys, seconds = load.series_of(count, series), []
+        self.input_bytes = 0
         with service(site, **settings) as process:
-            seconds = backlog_seconds(
-                process,
-                lambda: load.send(site, keys, payloads, keyed, packed),
-                lambda: site.drain(900),
-            )
-            eventually(lambda: total(process, "events_total") == count)
-            self.flagged = total(process, "flags_total") / count
+            for number in range(backlogs):
+                payloads = load.events(keys, series, series * WINDOW + number * count, spikes)
+                fill = partial(load.send, site, keys, payloads, keyed, packed)
+                seconds.append(backlog_seconds(process, fill, partial(site.drain, 900)))
+                self.input_bytes += sum(map(len, payloads))
+            eventually(lambda: total(process, "events_total") == count * backlogs)
+            self.flagged = total(process, "flags_total") / count / backlogs
             self.state_bytes = total(process, "state_bytes_total")
-        self.input_bytes = sum(map(len, payloads))
-        return count / seconds
+        return count / min(seconds)
 
-    def warm_rate(self, count, series, model="auto", **options):
-        with self.site(model, series) as site:
-            return self.rate(site, count, series, model=model, **options)
+    def warm_rate(self, count, series, backlogs=BACKLOGS, **options):
+        with self.site("auto", series) as site:
+            return self.rate(site, count, series, backlogs=backlogs, **options)

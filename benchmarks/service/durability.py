@@ -38,7 +38,7 @@ def measure(bench):
     without = {
         "program": (sys.executable, "-m", "tests.bus.faulty", bench.folder, "no-checkpoints")
     }
-    rates = [bench.warm_rate(4 * bench.count, series, **options) for options in (without, {})]
+    rates = [bench.warm_rate(3 * bench.count // 2, series, **options) for options in (without, {})]
     table.add("With checkpoints, to without", *reversed(rates), "events/s", ">= 0.85")
     written = bench.state_bytes / 1e6, bench.input_bytes / 1e6
     table.add("Written to the state topic, to input", *written, "MB", "< 1")
@@ -57,6 +57,8 @@ def large_state(bench, table, series, partitions=1):
             ours = sum(map(float, re.findall(r"series in ([\d.]+) s", site.log.read_text())))
             table.add(f"Restoring {series:,} warm series, to a bare read", ours, bare, "s", "<= 2")
             own = eventually(lambda: total(process, "series_bytes")) / 1e6
+            floor = bare + _seconds_to_fill(own)
+            table.add("The same, to that read and filling as much new memory", ours, floor, "s")
             table.add("Peak memory in that, to the series'", _peak(process), own, "MB", "<= 1.3")
 
             def reload_and_forget():
@@ -72,6 +74,13 @@ def large_state(bench, table, series, partitions=1):
                 table.add("The same, during a reload and `forget`", pause, 1, "s", "<= 1")
             table.add("Peak memory in those, to the series'", _peak(process), own, "MB", "<= 1.3")
             process.kill()
+
+
+def _seconds_to_fill(megabytes):
+    """A virtual machine may get each page from its host only when the page is first written."""
+    started = time.perf_counter()
+    np.ones(int(megabytes * 1e6), np.uint8)
+    return time.perf_counter() - started
 
 
 def _warm(series, number, partitions):

@@ -23,6 +23,7 @@ from tests.programs import eventually
 
 PARTITIONS = 4
 WINDOW = 1000
+BACKLOGS = 3  # The fastest counts, since a busy machine only ever slows one down.
 METRICS = ("cpu", "memory", "disk.reads", "disk.writes", "latency", "queue", "threads")
 CORE = {max(os.sched_getaffinity(0))}  # for what is timed; the broker has the others
 
@@ -31,12 +32,9 @@ def name_of(series):
     return f"host-{series // len(METRICS):05}.{METRICS[series % len(METRICS)]}"
 
 
-def series_of(count, series, skewed=False):
-    """The series of each event: each once a minute in a shuffled order, or by Zipf's law."""
+def series_of(count, series):
+    """The series of each event: each once a minute, in a shuffled order."""
     random = np.random.default_rng(0)
-    if skewed:
-        weights = 1 / np.arange(1, series + 1)
-        return random.choice(series, count, p=weights / weights.sum())
     minutes = np.tile(np.arange(series), (-(-count // series), 1))
     return random.permuted(minutes, axis=1).ravel()[:count]
 

@@ -38,6 +38,7 @@ def rate(bench, model, series, count):
             drain()
             for thread in Path(f"/proc/{process.pid}/task").iterdir():
                 os.sched_setaffinity(int(thread.name), load.CORE)
-            seconds = load.backlog_seconds(process, partial(send, count), drain)
+            fills = (partial(send, (1 + number) * count) for number in range(load.BACKLOGS))
+            seconds = min(load.backlog_seconds(process, fill, drain) for fill in fills)
     # When it has caught up it still waits for its next commit, which is not counted against it.
     return count / max(seconds - COMMIT_SECONDS / 2, seconds / 2)
