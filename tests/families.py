@@ -125,6 +125,7 @@ OVERDISPERSED = {
 GAMMA = {f"gamma {shape:g}": gamma(shape) for shape in (0.1, 0.5, 1, 5, 1e3)}
 MOVING = {
     "daily rhythm": rhythm(DAY, 5 * MINUTE),
+    "daily rhythm, every 15 minutes": rhythm(DAY, 15 * MINUTE),
     "weekly rhythm": rhythm(WEEK, 60 * MINUTE),
     "daily with weekends": weekends(30 * MINUTE),
     "slow trend": Family(lambda rng, size: rng.normal(100, 1, size) + np.arange(size[1]) / 200),

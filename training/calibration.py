@@ -45,6 +45,9 @@ def simulate(rng, events):
                 rows, found, all_ages = standing_out(
                     healthy.series(draw(rng, size), interval, swing)
                 )
+                # A rhythm that takes over makes a series young again. Its calm first events, which
+                # the other kinds cover, would hide how restless that second youth is.
+                all_ages[: EDGES[1] * bool(swing)] = 0
                 counts += np.histogram(all_ages, EDGES)[0]
                 ages.append(all_ages[rows])
                 inputs.append(found)

@@ -33,6 +33,11 @@ def _mixed(rng, size, share, width):
     return rng.normal(size=size) * np.where(rng.random(size) < share, width, 1)
 
 
+def _waving(rng, size):
+    """A young series cannot know that a climb of some dozen events is the start of a cycle."""
+    return rng.standard_t(3.1, size) + 17 * np.sin(2 * np.pi * np.arange(size) / 90)
+
+
 def _trending(rng, size):
     slope = rng.choice([-1, 1]) * 10 ** rng.uniform(-2.6, -1.8)
     return rng.normal(size=size) + slope * np.arange(size)
@@ -54,6 +59,7 @@ KINDS = {
     "correlated and skewed": (2, lambda rng, size: _skewed(rng, size, 0.47, 0.82)),
     "changing noise": (2, lambda rng, size: _changing(rng, size, 0.45, 0.97)),
     "trending": (2, _trending),
+    "heavy tails, on a wave": (3, _waving),
     "clean, on a rhythm": (2, lambda rng, size: rng.normal(size=size)),
     "heavy tails, on a rhythm": (3, lambda rng, size: 2 * rng.standard_t(3.1, size)),
 }
