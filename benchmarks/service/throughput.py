@@ -22,9 +22,9 @@ def measure(bench):
     everything = bench.warm_rate(count, few, publish="all")
     table.add("Publishing all, to Kafka Streams' z-score", everything, z_score, UNIT, ">= 0.4")
     # A series soon gets used to spikes, so only a large fleet can keep up a storm for long.
-    storm = bench.warm_rate(count, many, backlogs=1, spikes=0.1)
+    calm, storm = (bench.warm_rate(count, many, backlogs=1, spikes=share) for share in (0, 0.1))
     name = f"A storm on {many:,} series, with {bench.flagged:.0%} flagged, to quiet"
-    table.add(name, storm, ours, UNIT, ">= 0.6")
+    table.add(name, storm, calm, UNIT, ">= 0.6")
     unkeyed = bench.warm_rate(2 * count, few, keyed=False, route_lateness=0.1)
     table.add("Unkeyed, to keyed", unkeyed, quiet, UNIT, ">= 0.7")
     packed = bench.warm_rate(3 * count, few, backlogs=1, packed=100, route="never")

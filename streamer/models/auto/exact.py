@@ -8,6 +8,8 @@ its own assumptions, and `model.py` applies Bonferroni's correction.
 import math
 from typing import Annotated
 
+import numpy as np
+
 from streamer.compile.jit import kernel
 from streamer.events import MODELS, Floats
 from streamer.models.auto.forecasting.noise import Differences, is_stuck
@@ -28,7 +30,7 @@ MEAN_CAUTION = Caution(heaviest=1.5, doubt=0.0, censored=0.6, cluster=1.0, drift
 
 
 class ShortTail(Tail):
-    peaks: Annotated[Floats, 2, 21]
+    peaks: Annotated[Floats, "f4", 2, 21]
 
 
 class Statistic(Distribution):
@@ -45,7 +47,7 @@ class RecentValues(Kernels, Moments):
 @kernel
 def tail_chance(statistic: Statistic, value: float, caution: Caution) -> float:
     """The chance of a value this far out, on its own side."""
-    way = 1 if value > 0 else -1
+    way, value = 1 if value > 0 else -1, _as_stored(value)
     if not exceeds(statistic.tails[(1 - way) // 2], way * value):
         return 1.0
     return tempered(survival(_fit(statistic, way, caution), way * value))
@@ -70,7 +72,13 @@ def learn(statistic: Statistic, value: float, usual: float, patience: int) -> No
     and count as one peak those that come within `patience` events of each other."""
     if statistic.count < 100 or abs(value - statistic.mean) < usual * statistic.deviation:
         track(statistic, clip(value, 20.0), MEMORY)
-    add_to_tails(statistic, clip(value, 1e3), GENERATION, patience)
+    add_to_tails(statistic, _as_stored(clip(value, 1e3)), GENERATION, patience)
+
+
+@kernel
+def _as_stored(value: float) -> float:
+    """Peaks have single precision, and a value that repeats one must still compare equal to it."""
+    return float(np.float64(np.float32(value))) if abs(value) < 1e30 else value
 
 
 @kernel

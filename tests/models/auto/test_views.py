@@ -141,3 +141,9 @@ def test_a_burst_of_a_rare_count(minutes, errors, seed):
     values = np.zeros(minutes)
     values[np.random.default_rng(seed).choice(minutes, errors, replace=False)] = 1
     assert np.flatnonzero(score("auto", values, 60).flagged).tolist() == [minutes]
+
+
+def test_a_warm_series_takes_at_most_20_kib():
+    detector, values = Detector(), np.random.default_rng(0).normal(size=2000)
+    detector.process("host-00001.disk.writes", 60.0 * np.arange(2000), values)
+    assert 16 * 1024 < detector.memory() <= 20 * 1024
