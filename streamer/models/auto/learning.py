@@ -11,6 +11,7 @@ from streamer.events import Floats
 from streamer.models import window
 from streamer.models.auto import drift, evidence, exact
 from streamer.models.auto.forecasting import noise, updates
+from streamer.models.auto.forecasting.prediction import is_tolerant
 from streamer.models.auto.forecasting.records import FAST, SLOW
 from streamer.models.auto.state import (
     FEW_CHANGES,
@@ -61,7 +62,7 @@ def learn(
 def _learn_errors(memory: Memory, shared: Shared, event: Event) -> None:
     predicted, found = shared.forecast, shared.evidence
     evidence.remember(memory.history, predicted, event.value, found)
-    error, tolerant = found.errors[predicted.lead], max(predicted.above, predicted.below) > 0
+    error, tolerant = found.errors[predicted.lead], is_tolerant(predicted)
     memory.drift.jumping |= tolerant  # What the level does meanwhile is not seen to be gradual.
     if tolerant and not error:
         return  # It was tolerated. So many zeros would make the other errors look heavy-tailed.

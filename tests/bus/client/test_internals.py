@@ -30,6 +30,7 @@ NAMES = [
     "consumer._coordinator.poll",
     "consumer._coordinator.request_rejoin",
     "consumer._fetcher.PartitionRecords",
+    "consumer._fetcher.send_fetches",
     "consumer._manager._build_transport",
     "consumer._manager.config",
     "consumer._manager.ssl_enabled",

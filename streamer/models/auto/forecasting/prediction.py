@@ -115,6 +115,12 @@ def error_of(forecast: Forecast, index: int, value: float) -> float:
 
 
 @kernel
+def is_tolerant(forecast: Forecast) -> bool:
+    """Whether scheduled work or a sharp edge is due at about this time."""
+    return forecast.above > 0 or forecast.below > 0
+
+
+@kernel
 def beyond_tolerance(forecast: Forecast, error: float) -> float:
     return error - min(max(error, -forecast.below), forecast.above)
 

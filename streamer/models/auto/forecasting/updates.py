@@ -4,7 +4,13 @@ from streamer.compile.jit import kernel, vectorised
 from streamer.events import Floats
 from streamer.models.auto.forecasting import noise, profiles
 from streamer.models.auto.forecasting.noise import CUT
-from streamer.models.auto.forecasting.prediction import beyond_tolerance, error_of, fits, trend_of
+from streamer.models.auto.forecasting.prediction import (
+    beyond_tolerance,
+    error_of,
+    fits,
+    is_tolerant,
+    trend_of,
+)
 from streamer.models.auto.forecasting.profiles import DAILY, MONTHLY, REACH
 from streamer.models.auto.forecasting.records import (
     BETTER,
@@ -85,7 +91,7 @@ def _learn_profiles(state: Forecaster, forecast: Forecast, event: Event) -> None
 def _learn_levels(state: Forecaster, forecast: Forecast, event: Event) -> None:
     span = min(max(DAY / 2 / max(event.interval, 1e-9), 200.0), 5000.0)
     memory = min(max(2 * WEEK / max(event.interval, 1e-9), 100.0), 200_000.0)
-    tolerant = max(forecast.above, forecast.below) > 0
+    tolerant = is_tolerant(forecast)
     for rhythm in range(3):
         rider = state.riders[rhythm]
         for index in range(3):
@@ -216,7 +222,7 @@ def start_again(state: Forecaster) -> None:
 def _learn_scales(state: Forecaster, forecast: Forecast, event: Event) -> None:
     per_hour = HOUR / max(event.interval, 1e-9)
     memory = min(max(24 * per_hour, 500.0), 10_000.0)
-    if forecast.above or forecast.below:
+    if is_tolerant(forecast):
         return
     for index in range(3):
         horizon = state.horizons[index]
